@@ -1,0 +1,1 @@
+"""Op-coverage and regression tests for ML compilers."""
