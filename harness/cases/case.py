@@ -45,9 +45,14 @@ Model: TypeAlias = OnnxModel | TorchModel | MlirModel
 
 @dataclass(frozen=True)
 class Tolerance:
-    rtol: float
-    atol: float
+    rtol: float | None  # None: the default for each output's dtype
+    atol: float | None
     reason: str = ""  # given for an override, which the report then shows
+
+    def __str__(self) -> str:
+        bounds = {"rtol": self.rtol, "atol": self.atol}
+        text = ", ".join(f"{name} {value:g}" for name, value in bounds.items() if value is not None)
+        return f"{text}: {self.reason}" if self.reason else text
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,12 @@ class Case(ABC):
     suite: str = ""
     variant: str = ""
     tolerance: Tolerance | None = None  # from the suite file or the command line; wins over the subject's
+    target: str = ""  # the command-line argument that selects this case again; set by discovery
 
     @abstractmethod
     def load(self) -> Subject:
         """Raises LoadError or SkipCase."""
+
+    def has_variant(self, variant: str) -> bool:
+        """Whether `load` knows what to do when `self.variant` is this."""
+        return False

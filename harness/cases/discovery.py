@@ -1,0 +1,163 @@
+"""From the command line's targets to cases."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.cases.case import Case, Tolerance
+from harness.cases.options import ORIGINAL, VARIANTS, CaseOptions
+from harness.cases.paths import make_cases, named_case_paths
+from harness.cases.sources import FILE_KINDS
+from harness.cases.suite import PATH_CONFIGS, SUITE_FILE, Suite, read_suite, suite_folders
+from harness.errors import UsageError
+from harness.tomlfile import suggest
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The chosen cases of one suite, or with an empty `suite` those given as paths."""
+
+    suite: str
+    cases: list[Case]
+    default_configs: list[str]
+    xfail_dir: Path | None  # holds <suite>/<config>.toml
+    rules: list[str]
+
+
+def discover(targets: Sequence[str], options: CaseOptions | None = None) -> list[Selection]:
+    """A target is a path, a suite's name or folder, a case id, or `SUITE_FOLDER::CASE_ID`."""
+    options = options or CaseOptions()
+    options.check()
+    named = suite_folders()
+    if not targets:
+        raise UsageError(f"name a suite or a path to run; the suites are {', '.join(sorted(named))}")
+    wanted: dict[Path, list[str]] = {}  # a suite's folder to ids in it; an empty id is the whole suite
+    paths: dict[Path, tuple[str, ...]] = {}
+    for target in map(str, targets):
+        path = Path(os.path.abspath(target))
+        if folders := _suites_at(path):
+            for folder in folders:
+                wanted.setdefault(folder.resolve(), []).append("")
+        elif target and os.path.exists(path) and (found := named_case_paths(path)):
+            paths |= dict(found)
+        else:
+            folder, case_id = _suite_and_id(target, named)
+            wanted.setdefault(folder.resolve(), []).append(case_id)
+
+    selections = [_select(read_suite(folder), ids, options, named) for folder, ids in wanted.items()]
+    names = [selection.suite for selection in selections]
+    if clash := next((name for name in names if names.count(name) > 1), None):
+        raise UsageError(f"two suites are called '{clash}'; give one another `name` in its {SUITE_FILE}")
+    if paths:
+        selections.append(_select_paths(paths, options))
+    return selections
+
+
+def _suites_at(path: Path) -> list[Path]:
+    """The suite that a path is, or the suites in a `suites` folder."""
+    if path.name == SUITE_FILE and os.path.isfile(path):
+        return [path.parent]
+    if os.path.isfile(path / SUITE_FILE):
+        return [path]
+    return [file.parent for file in sorted(path.glob(f"*/{SUITE_FILE}"))] if path.name == "suites" else []
+
+
+def _suite_and_id(target: str, named: dict[str, Path]) -> tuple[Path, str]:
+    folder, separator, case_id = target.rpartition("::")
+    if separator and os.path.isfile(Path(folder, SUITE_FILE)):
+        return Path(folder), case_id
+    name, _, rest = target.rstrip("/").partition("/")
+    if name in named and not os.path.isfile(target):
+        return named[name], f"{name}/{rest}" if rest else ""
+    kinds = ", ".join(FILE_KINDS)
+    if os.path.isdir(target):
+        raise UsageError(f"{target}: holds no cases (case folders, or files ending in {kinds})")
+    if os.path.exists(target):
+        raise UsageError(f"{target}: not a kind of file that can be run ({kinds})")
+    parent = Path(target).parent
+    siblings = [str(entry) for entry in parent.glob("*")] if os.path.isdir(parent) else []
+    hint = suggest(name, named) or suggest(target, siblings) or f"; the suites are {', '.join(sorted(named))}"
+    raise UsageError(f"{target}: no such suite, file or folder{hint}")
+
+
+def _select(suite: Suite, ids: list[str], options: CaseOptions, named: dict[str, Path]) -> Selection:
+    originals = suite.cases(options)
+    chosen: dict[str, Case] = {}
+    for case_id in ids:
+        cases = _by_id(suite, originals, case_id, options) if case_id else _vary(originals, options)
+        chosen.update((case.id, case) for case in cases)
+    by_name = suite.name in named and named[suite.name].resolve() == suite.folder
+    cases = [
+        replace(
+            case,
+            tolerance=_tolerance(options, suite.tolerance_for(case.id) or case.tolerance),
+            target=case.id if by_name else f"{suite.folder}::{case.id}",
+        )
+        for case in _sample(list(chosen.values()), options.sample)
+    ]
+    return Selection(suite.name, cases, suite.default_configs, suite.xfail_dir, suite.rules)
+
+
+def _select_paths(paths: dict[Path, tuple[str, ...]], options: CaseOptions) -> Selection:
+    cases = [
+        replace(case, target=str(path), tolerance=_tolerance(options, case.tolerance))
+        for path, case in zip(paths, make_cases(list(paths.items()), options), strict=True)
+    ]
+    return Selection("", _sample(_vary(cases, options), options.sample), list(PATH_CONFIGS), None, [])
+
+
+def _by_id(suite: Suite, originals: list[Case], case_id: str, options: CaseOptions) -> list[Case]:
+    """The case with this id, or else those whose ids start with it. The id may name a variant."""
+    rest = case_id.removeprefix(f"{suite.name}/")
+    variant, _, name = rest.partition("/")
+    attempts = [(rest, options)]
+    if variant in VARIANTS:
+        attempts.append((name, replace(options, variants=(variant,))))
+    for relative, with_variants in attempts:
+        full = f"{suite.name}/{relative}".rstrip("/")
+        found = [case for case in originals if case.id == full]
+        found = found or [case for case in originals if case.id.startswith(f"{full}/")]
+        if found:
+            varied = [case for case in found if case.variant] or _vary(found, with_variants)
+            if not varied:
+                raise UsageError(f"{full} has no variant {' or '.join(with_variants.variants)}")
+            return varied
+    hint = suggest(attempts[-1][0], [case.id.partition("/")[2] for case in originals])
+    raise UsageError(f"the suite {suite.name} has no case '{rest}'{hint}")
+
+
+def _vary(cases: list[Case], options: CaseOptions) -> list[Case]:
+    if not options.variants:
+        return cases
+    variants = options.variant_names()
+    varied = [case for case in cases if case.variant or ORIGINAL in variants]
+    for variant in variants:
+        if variant != ORIGINAL:
+            varied += [
+                _variant(case, variant) for case in cases if not case.variant and case.has_variant(variant)
+            ]
+    return varied
+
+
+def _variant(case: Case, variant: str) -> Case:
+    prefix = f"{case.suite}/" if case.suite else ""
+    return replace(case, id=f"{prefix}{variant}/{case.id.removeprefix(prefix)}", variant=variant)
+
+
+def _tolerance(options: CaseOptions, otherwise: Tolerance | None) -> Tolerance | None:
+    if options.rtol is None and options.atol is None:
+        return otherwise
+    return Tolerance(options.rtol, options.atol, "given on the command line")
+
+
+def _sample(cases: list[Case], size: int | None) -> list[Case]:
+    """Chosen by a hash of the id, so that a new case displaces at most one other."""
+    if size is None:
+        return cases
+    ranked = sorted((case.id for case in cases), key=lambda text: hashlib.sha256(os.fsencode(text)).digest())
+    kept = set(ranked[:size])
+    return [case for case in cases if case.id in kept]

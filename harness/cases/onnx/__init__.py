@@ -1,0 +1,1 @@
+"""ONNX cases. `case` and `package` hold the handles, and import onnx only when one is loaded."""

@@ -1,0 +1,96 @@
+"""Handles for ONNX cases in files, folders and memory."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.cases.case import Case, DataSet, MlirModel, OnnxModel, Subject
+from harness.cases.options import CaseOptions
+from harness.errors import SkipCase
+
+IREE_FLAGS_FILE = "run_module_io_flags.txt"
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnnxCase(Case):
+    """Subclasses read what is stored. Inputs, variants, references and property checks are added here."""
+
+    options: CaseOptions = field(default_factory=CaseOptions)
+
+    @abstractmethod
+    def read(self) -> Subject:
+        """The model, with whatever data sets and tolerance are stored with it."""
+
+    @property
+    def origin(self) -> str:
+        """What messages call this case."""
+        return self.id
+
+    def has_variant(self, variant: str) -> bool:
+        return True  # not known without reading the model, so `load` skips where it does not apply
+
+    def load(self) -> Subject:
+        stored = self.read()
+        if isinstance(stored.model, MlirModel):
+            if self.variant:
+                raise SkipCase("MLIR with no ONNX graph behind it has no variants")
+            return stored
+        from harness.cases.onnx.subject import complete
+
+        return complete(stored, self.options, self.variant, self.origin)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InMemoryOnnxCase(OnnxCase):
+    """A serialised model. With no data sets, inputs are generated."""
+
+    model: bytes
+    data_sets: Sequence[DataSet] = ()
+    path: Path | None = None  # a file beside which the model's external data lies
+
+    def read(self) -> Subject:
+        from harness.cases.onnx.reading import parse_model
+
+        return Subject(OnnxModel(parse_model(self.model, self.id, self.path), self.path), self.data_sets)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _PathCase(OnnxCase):
+    path: Path
+
+    @property
+    def origin(self) -> str:
+        return str(self.path)
+
+
+class OnnxFileCase(_PathCase):
+    def read(self) -> Subject:
+        from harness.cases.onnx.reading import read_model
+
+        return Subject(OnnxModel(read_model(self.path), self.path), ())
+
+
+class OnnxFolderCase(_PathCase):
+    def read(self) -> Subject:
+        from harness.cases.onnx.folders import read_case_folder
+
+        return read_case_folder(self.path)
+
+
+class MlirFileCase(_PathCase):
+    def read(self) -> Subject:
+        from harness.cases.onnx.from_mlir import read_mlir
+
+        return Subject(read_mlir(self.path), ())
+
+
+class IreeFolderCase(_PathCase):
+    """A case folder of iree-test-suites' `onnx_ops`."""
+
+    def read(self) -> Subject:
+        from harness.cases.onnx.iree_folders import read_iree_folder
+
+        return read_iree_folder(self.path)
