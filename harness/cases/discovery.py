@@ -104,8 +104,8 @@ def _select(suite: Suite, ids: list[str], options: CaseOptions, named: dict[str,
 
 def _select_paths(paths: dict[Path, tuple[str, ...]], options: CaseOptions) -> Selection:
     cases = [
-        replace(case, target=str(path), tolerance=_tolerance(options, case.tolerance))
-        for path, case in zip(paths, make_cases(list(paths.items()), options), strict=True)
+        replace(case, tolerance=_tolerance(options, case.tolerance))
+        for case in make_cases(list(paths.items()), options)
     ]
     return Selection("", _sample(_vary(cases, options), options.sample), list(PATH_CONFIGS), None, [])
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from harness.cases.case import Case
 from harness.cases.onnx.case import IREE_FLAGS_FILE, IreeFolderCase, OnnxFolderCase
 from harness.cases.options import CaseOptions
 from harness.cases.sources import FILE_KINDS, Source, resolve
+from harness.cases.torch.listing import declares_cases
 from harness.errors import UsageError
 from harness.tomlfile import check_keys
 
@@ -33,7 +35,8 @@ def named_case_paths(root: Path) -> list[tuple[Path, tuple[str, ...]]]:
 
 def case_paths(root: Path, visited: frozenset[Path] = frozenset()) -> Iterator[Path]:
     if not root.is_dir():
-        if root.suffix.lower() in FILE_KINDS:
+        suffix = root.suffix.lower()
+        if suffix in FILE_KINDS and (suffix != ".py" or declares_cases(root)):
             yield root
         return
     if root.resolve() in visited:  # a link back to a folder above
@@ -54,7 +57,11 @@ def case_paths(root: Path, visited: frozenset[Path] = frozenset()) -> Iterator[P
 
 def make_cases(found: list[tuple[Path, tuple[str, ...]]], options: CaseOptions) -> list[Case]:
     ids = _unique_ids(found)
-    return [_make_case(path, case_id, options) for (path, _), case_id in zip(found, ids, strict=True)]
+    cases = []
+    for (path, _), case_id in zip(found, ids, strict=True):
+        made = _make_case(path, case_id, options)
+        cases += [replace(case, target=str(path)) for case in (made if isinstance(made, list) else [made])]
+    return cases
 
 
 def _parts(path: Path, base: Path) -> tuple[str, ...]:
@@ -82,7 +89,7 @@ def _unique_ids(found: list[tuple[Path, tuple[str, ...]]]) -> list[str]:
     return ids
 
 
-def _make_case(path: Path, case_id: str, options: CaseOptions) -> Case:
+def _make_case(path: Path, case_id: str, options: CaseOptions) -> Case | list[Case]:
     if not path.is_dir():
         return resolve(FILE_KINDS[path.suffix.lower()])(id=case_id, path=path, options=options)
     kind = IreeFolderCase if (path / IREE_FLAGS_FILE).exists() else OnnxFolderCase

@@ -14,12 +14,16 @@ SOURCES = {
     "files": "harness.cases.paths:files_source",
     "onnx-node": "harness.cases.onnx.package:node_source",
     "onnx-package": "harness.cases.onnx.package:package_source",
+    "torch-database": "harness.cases.torch.listing:database_source",
 }
 
 # A file suffix to a callable `(*, id: str, path: Path, options: CaseOptions) -> Case`. It reads nothing yet.
+# For a file that holds several cases it gives a list, with ids under `id`.
 FILE_KINDS = {
     ".onnx": "harness.cases.onnx.case:OnnxFileCase",
     ".mlir": "harness.cases.onnx.case:MlirFileCase",
+    **dict.fromkeys((".pt2", ".pt", ".ts", ".torchscript"), "harness.cases.torch.handles:archive_case"),
+    ".py": "harness.cases.torch.listing:definition_cases",
 }
 
 

@@ -48,6 +48,11 @@ def compare(
     return Comparison(True, max_error=max_error, weak=all(_says_little(want) for _, _, want in pairs))
 
 
+def default_rtol(dtype_name: str) -> float:
+    """Zero for the types that match exactly."""
+    return _DEFAULTS.get(dtype_name, (0.0, 0.0))[0]
+
+
 class _StructureDiffers(Exception):
     """Its arguments are a signature and a message."""
 

@@ -1,0 +1,74 @@
+"""PyTorch programs through the FX importer that IREE ships, decomposed as its users decompose them."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from iree.compiler import ir
+from iree.compiler.extras.fx_importer import FxImporter
+from torch._decomp import get_decompositions
+from torch.export import ExportedProgram
+from torch.export.graph_signature import ConstantArgument, InputKind, SymIntArgument
+
+from harness.cases.torch.flatten import fake_scalar, flatten
+
+# The table is the core ATen set, adjusted as torch-mlir and iree-turbine adjust theirs. These are core ops,
+# or outside the set, and the torch dialect has no lowering for them or a partial one.
+_ALSO_DECOMPOSED = (
+    *("native_layer_norm", "native_group_norm", "_native_batch_norm_legit_no_training"),
+    *("_native_batch_norm_legit", "_native_batch_norm_legit_functional"),
+    *("_log_softmax", "logsumexp", "addmm", "_euclidean_dist", "_to_copy", "full", "diag"),
+    *("_adaptive_avg_pool2d", "grid_sampler_2d", "_scaled_dot_product_flash_attention_for_cpu"),
+)
+_OVERLOADS_DECOMPOSED = (torch.ops.aten.squeeze.dims, torch.ops.aten.upsample_bilinear2d.vec)
+# The torch dialect lowers these as they are, and not all that they decompose into. So it does `fft_*`.
+_KEPT = {
+    *("stft", "istft", "norm", "linalg_norm", "linalg_vector_norm", "linalg_slogdet", "rms_norm"),
+    *("all", "empty_like", "eye", "isclose", "isfinite", "logaddexp", "logaddexp2", "one_hot", "roll"),
+}
+
+
+@cache
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    table = {
+        op: decomposition
+        for op, decomposition in torch.export.default_decompositions().items()
+        if op.namespace == "aten" and op._opname not in _KEPT and not op._opname.startswith("fft_")
+    }
+    extra = [getattr(torch.ops.aten, name) for name in _ALSO_DECOMPOSED]
+    return table | get_decompositions([*extra, *_OVERLOADS_DECOMPOSED])
+
+
+def import_torch(program: ExportedProgram) -> bytes:
+    """Bytecode in the torch dialect, whose function `main` follows `TorchModel`'s convention."""
+    program = flatten(program, _decompositions())
+    _take_only_tensors(program)
+    for spec in program.graph_signature.input_specs:
+        if spec.kind == InputKind.BUFFER and not spec.persistent:
+            program.state_dict[spec.target] = program.constants[spec.target]  # where the importer looks
+    importer = FxImporter(context=ir.Context())
+    importer.import_frozen_program(program, func_name="main")
+    importer.module.operation.verify()
+    bytecode = io.BytesIO()
+    importer.module.operation.write_bytecode(bytecode)
+    return bytecode.getvalue()
+
+
+def _take_only_tensors(program: ExportedProgram) -> None:
+    """Constant arguments go, and symbolic integers come in as 0-d tensors."""
+    graph = program.graph
+    placeholders = graph.find_nodes(op="placeholder")
+    for spec, node in zip(program.graph_signature.input_specs, placeholders, strict=True):
+        if isinstance(spec.arg, ConstantArgument):
+            node.replace_all_uses_with(spec.arg.value)
+            graph.erase_node(node)
+        elif isinstance(spec.arg, SymIntArgument):
+            with graph.inserting_before(next(n for n in graph.nodes if n.op != "placeholder")):
+                number = graph.call_function(torch.ops.aten._local_scalar_dense.default)
+            node.replace_all_uses_with(number)
+            number.args, number.meta["val"] = (node,), node.meta["val"]
+            node.meta["val"] = fake_scalar(graph, torch.int64)

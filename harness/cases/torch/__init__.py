@@ -1,0 +1,5 @@
+"""PyTorch cases. Importing this package, and listing its cases, does not import torch."""
+
+from harness.cases.torch.declare import case
+
+__all__ = ["case"]

@@ -1,0 +1,61 @@
+"""Rewrites a program to follow `TorchModel`'s convention by itself, for importers that are not ours."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch._guards import detect_fake_mode
+from torch._subclasses import FakeTensorMode
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind, OutputSpec, TensorArgument
+from torch.utils import _pytree as pytree
+
+from harness.cases.torch.export import quietly
+
+_NUMBERS = (
+    ((bool, torch.SymBool), torch.bool),
+    ((int, torch.SymInt), torch.int64),
+    ((float, torch.SymFloat), torch.float64),
+    ((complex,), torch.complex128),
+)
+
+
+def flatten(program: ExportedProgram, decompositions: Mapping[Any, Callable[..., Any]]) -> ExportedProgram:
+    """A copy that mutates nothing, and returns a flat tuple of tensors that ends with the new values."""
+    with quietly():
+        program = program.run_decompositions(dict(decompositions))
+    graph, signature = program.graph, program.graph_signature
+    output = graph.output_node()
+    results = list(zip(signature.output_specs, output.args[0], strict=True))
+    values = [value for spec, value in results if spec.kind == OutputKind.USER_OUTPUT and value is not None]
+    new_values = {spec.target: value for spec, value in results if spec.kind != OutputKind.USER_OUTPUT}
+    targets = [spec.arg.name for spec in signature.input_specs if spec.kind == InputKind.USER_INPUT]
+    targets += [spec.target for spec in signature.input_specs if spec.target is not None]
+    values += [new_values[target] for target in targets if target in new_values]
+
+    with graph.inserting_before(output):
+        nodes = [_as_tensor(graph, value) for value in values]
+    output.args = (tuple(nodes),)
+    signature.output_specs[:] = [
+        OutputSpec(OutputKind.USER_OUTPUT, TensorArgument(n.name), None) for n in nodes
+    ]
+    program.module_call_graph[0].signature.out_spec = pytree.tree_structure(tuple(range(len(nodes))))
+    program.graph_module.recompile()
+    return program
+
+
+def _as_tensor(graph: torch.fx.Graph, value: Any) -> torch.fx.Node:
+    example = value.meta["val"] if isinstance(value, torch.fx.Node) else value
+    if isinstance(example, torch.Tensor):
+        return value
+    dtype = next(dtype for kinds, dtype in _NUMBERS if isinstance(example, kinds))
+    node = graph.call_function(torch.ops.aten.scalar_tensor.default, (value,), {"dtype": dtype})
+    node.meta["val"] = fake_scalar(graph, dtype)
+    return node
+
+
+def fake_scalar(graph: torch.fx.Graph, dtype: torch.dtype) -> torch.Tensor:
+    with detect_fake_mode([node.meta.get("val") for node in graph.nodes]) or FakeTensorMode():
+        return torch.empty((), dtype=dtype)

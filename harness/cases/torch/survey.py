@@ -1,0 +1,109 @@
+"""Walks PyTorch's databases and ranks each entry's samples. `catalogue` runs this in a process of its own."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from harness.cases.torch import samples
+
+_RANKED = 12  # later samples stay in PyTorch's order
+_LARGE = 20_000  # elements
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What is known of a sample without running it: the choice cannot favour samples that pass."""
+
+    name: str
+    traits: frozenset[str]
+    penalty: int
+    size: int
+
+
+def profile(name: str, arguments: Any) -> Profile:
+    leaves = pytree.tree_flatten_with_path(arguments)[0]
+    traits = frozenset(f"{pytree.keystr(path)}={_trait(leaf)}" for path, leaf in leaves)
+    sizes = [leaf.numel() for _, leaf in leaves if isinstance(leaf, torch.Tensor)]
+    if not sizes:  # a factory, whose first argument may be a shape
+        first = arguments[0][0] if arguments[0] else None
+        is_shape = isinstance(first, tuple | list) and all(isinstance(item, int) for item in first)
+        sizes = (
+            [math.prod(first)]
+            if is_shape
+            else [min([100, *(abs(x) for _, x in leaves[-1:] if type(x) is int)])]
+        )
+    penalty = 3 if min(sizes) == 0 else 2 if sizes[0] == 1 else 1 if max(sizes) > _LARGE else 0
+    return Profile(name, traits, penalty, min(max(sizes), 200))
+
+
+def _trait(leaf: Any) -> str:
+    if isinstance(leaf, torch.Tensor):
+        return f"{leaf.dtype}{['1' if size == 1 else 'n' for size in leaf.shape]}"
+    if type(leaf) in (int, float):
+        return str(leaf) if leaf in (0, 1, 2) or not math.isfinite(leaf) else f"{type(leaf)}{leaf > 0}"
+    return str(leaf) if isinstance(leaf, bool | str | torch.dtype | None) else type(leaf).__name__
+
+
+def rank(profiles: list[Profile]) -> list[str]:
+    """Samples with no empty or one-element tensor first; among those, each adds the most new traits."""
+    left, order, seen = list(profiles), [], set[str]()
+    while left and len(order) < _RANKED:
+        best = min(left, key=lambda sample: (sample.penalty, -len(sample.traits - seen), -sample.size))
+        left.remove(best)
+        order.append(best.name)
+        seen |= best.traits
+    return order + [sample.name for sample in left]
+
+
+def _op_profiles(info: Any, dtype: torch.dtype, backward: bool) -> Iterator[Profile]:
+    with samples.drawing(0):
+        for index, sample in enumerate(samples.op_samples(info, dtype, backward)):
+            yield profile(str(index), ((sample.input, *sample.args), sample.kwargs))
+
+
+def _module_profiles(info: Any, dtype: torch.dtype) -> Iterator[Profile]:
+    for training in (False, True) if info.train_and_eval_differ else (False,):
+        with samples.drawing(0):
+            for index, sample in enumerate(samples.module_samples(info, dtype, training)):
+                if (call := sample.forward_input) is None:
+                    continue
+                built = sample.constructor_input
+                # The mode is repeated so that it outweighs any one option.
+                arguments = (call.args, call.kwargs, built.args, built.kwargs, [training] * 8)
+                yield profile(f"train_{index}" if training else str(index), arguments)
+
+
+def _profiles(kind: str, info: Any, dtype: torch.dtype) -> Iterator[Profile] | None:
+    if kind == "moduleinfo":
+        return _module_profiles(info, dtype) if dtype in info.supported_dtypes("cpu") else None
+    if kind == "backward":
+        supported = info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
+        return _op_profiles(info, dtype, True) if supported else None
+    return _op_profiles(info, dtype, False) if info.supports_dtype(dtype, "cpu") else None
+
+
+def survey(kind: str, dtype: torch.dtype) -> dict[str, list[str]]:
+    """Every entry's ranked samples: none if it does not support `dtype`."""
+    entries: dict[str, list[str]] = {}
+    for name, info in (samples.module_infos() if kind == "moduleinfo" else samples.op_infos()).items():
+        profiles = _profiles(kind, info, dtype)
+        try:
+            entries[name] = [] if profiles is None else rank(list(profiles)) or ["0"]
+        except Exception:
+            entries[name] = ["0"]  # loading it meets the same error, and reports it
+    return entries
+
+
+if __name__ == "__main__":
+    parts = [part.split(".") for part in sys.argv[2:]]
+    found = {f"{kind}.{dtype}": survey(kind, getattr(torch, dtype)) for kind, dtype in parts}
+    Path(sys.argv[1]).write_text(json.dumps(found), encoding="utf-8")
