@@ -1,0 +1,18 @@
+"""Reports of runs: the terminal summary, the HTML page, tables and diffs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.results import Run
+
+__all__ = ["write_report"]
+
+
+def write_report(runs: Sequence[Run], out: Path) -> Path:
+    """Writes `index.html` and the tables into the folder `out`, and returns the page. `runs`: oldest first."""
+    # Imported here, so that the terminal summary and the diff do not wait for pandas.
+    from harness.report.output import write_files
+
+    return write_files(runs, Path(out))

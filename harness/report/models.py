@@ -1,0 +1,50 @@
+"""The pass/fail table of whole models."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from harness.report import text
+from harness.report.table import Column, Table
+from harness.results import Result
+
+MODELS_SUITE = "models"
+
+
+def model_results(results: Iterable[Result]) -> list[Result]:
+    models = (result for result in results if result.suite == MODELS_SUITE)
+    return sorted(models, key=lambda result: (result.case, result.config))
+
+
+def inference_times(result: Result) -> tuple[float | None, float | None]:
+    """Seconds for one inference: the compiled module's, and the reference's."""
+    return result.timings.get("inference"), result.timings.get("reference_inference")
+
+
+def models_table(models: Iterable[Result]) -> Table:
+    columns = [
+        *map(Column, ("model", "config", "outcome", "stage")),
+        Column("largest error", "{:.2g}".format),
+        Column("compile", text.duration, "s"),
+        Column("peak memory", text.size, "bytes"),
+        Column("inference", text.duration, "s"),
+        Column("reference", text.duration, "s"),
+        Column("ratio", "{:.2f}x".format),
+    ]
+    return Table("Models", columns, [_row(result) for result in models])
+
+
+def _row(result: Result) -> list[object]:
+    ours, reference = inference_times(result)
+    return [
+        result.case.removeprefix(f"{result.suite}/") if result.suite else result.case,
+        result.config,
+        result.outcome,
+        result.stage,
+        result.max_error,
+        result.timings.get("compile"),
+        result.peak_memory,
+        ours,
+        reference,
+        ours / reference if ours and reference else None,
+    ]

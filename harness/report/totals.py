@@ -1,0 +1,66 @@
+"""Counts per config, and failures grouped by cause."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from harness.report import text
+from harness.report.table import Column, Table, counts
+from harness.results import Outcome, Result, Stage
+
+
+class Cause(NamedTuple):
+    outcome: Outcome
+    stage: Stage
+    signature: str
+
+    @classmethod
+    def of(cls, result: Result) -> Cause:
+        return cls(result.outcome, result.stage, result.signature)
+
+    def __str__(self) -> str:
+        return f"{self.outcome} at {self.stage}" + (f": {self.signature}" if self.signature else "")
+
+
+def group_by_cause(results: Iterable[Result]) -> dict[Cause, list[Result]]:
+    """The failures, largest group first."""
+    groups: dict[Cause, list[Result]] = defaultdict(list)
+    for result in results:
+        if result.outcome.failed:
+            groups[Cause.of(result)].append(result)
+    return dict(sorted(groups.items(), key=lambda item: (-len(item[1]), item[0])))
+
+
+def pass_rate(outcomes: Counter[Outcome]) -> float | None:
+    """Skipped cases count on neither side. One that was only compiled has not passed."""
+    ran = outcomes.total() - outcomes[Outcome.SKIPPED]
+    return outcomes[Outcome.PASS] / ran if ran else None
+
+
+def outcomes_by_config(results: Iterable[Result]) -> dict[str, Counter[Outcome]]:
+    totals: dict[str, Counter[Outcome]] = defaultdict(Counter)
+    for result in results:
+        totals[result.config][result.outcome] += 1
+    return dict(sorted(totals.items()))
+
+
+def totals_table(results: Sequence[Result]) -> Table:
+    totals = outcomes_by_config(results)
+    seen = [o for o in Outcome if o == Outcome.PASS or any(outcomes[o] for outcomes in totals.values())]
+    columns = [Column("config"), counts("cases"), *map(counts, seen), Column("pass rate", text.percent)]
+    rows = [
+        [config, outcomes.total(), *(outcomes[outcome] for outcome in seen), pass_rate(outcomes)]
+        for config, outcomes in totals.items()
+    ]
+    return Table("Totals", columns, rows)
+
+
+def causes_table(causes: dict[Cause, list[Result]]) -> Table:
+    titles = ("outcome", "stage", "signature", "configs", "example")
+    rows = [
+        [len(group), *cause, ", ".join(sorted({result.config for result in group})), group[0].case]
+        for cause, group in causes.items()
+    ]
+    return Table("Failures by cause", [counts("results"), *map(Column, titles)], rows)
