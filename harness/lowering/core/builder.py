@@ -1,0 +1,246 @@
+"""The MLIR module under construction: its blocks, locations, types, constants and host integers."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from iree.compiler import ir
+
+from harness.lowering.core.dims import Atom, Dim, Sym, bounds
+from harness.lowering.core.dtypes import DType
+from harness.lowering.errors import Malformed
+from harness.lowering.profile import Profile
+
+DYNAMIC = ir.ShapedType.get_dynamic_size()
+_RESOURCE_BYTES = 4096  # larger constants are shared with MLIR, not copied into it
+_RECURSION_LIMIT = 20_000  # expressions are walked recursively, and a polynomial is a deep one
+_PREDICATES = {"eq": 0, "ne": 1, "slt": 2}
+
+_current: ContextVar[Builder] = ContextVar("builder")
+
+
+def current() -> Builder:
+    return _current.get()
+
+
+def workaround(name: str) -> bool:
+    """Whether the target profile asks for this named workaround."""
+    return current().profile.uses(name)
+
+
+@dataclass
+class Scope:
+    """A block, with the values that are already computed in it or in a block around it."""
+
+    builder: Builder
+    block: ir.Block
+    known: ChainMap[Any, Any] = field(default_factory=ChainMap)
+
+    def create(
+        self,
+        name: str,
+        operands: Sequence[ir.Value] = (),
+        results: Sequence[ir.Type] = (),
+        regions: Sequence[Scope] = (),
+        **attributes: ir.Attribute,
+    ) -> list[ir.Value]:
+        operation = ir.Operation.create(
+            name, results, operands, attributes, regions=len(regions), ip=ir.InsertionPoint(self.block)
+        )
+        for scope, region in zip(regions, operation.regions, strict=True):
+            scope.block.append_to(region)
+        return list(operation.results)
+
+    def op(self, name: str, operands: Sequence[ir.Value], result: ir.Type, **attributes: Any) -> ir.Value:
+        return self.create(name, operands, [result], **attributes)[0]
+
+    def once(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self.known:
+            self.known[key] = make()
+        return self.known[key]
+
+    def child(self) -> Scope:
+        return Scope(self.builder, self.builder.new_block(), self.known.new_child())
+
+    def argument(self, type_: ir.Type) -> ir.Value:
+        return self.block.add_argument(type_, ir.Location.current)
+
+    def constant(self, attribute: ir.Attribute) -> ir.Value:
+        return self.once(attribute, lambda: self.op("arith.constant", [], attribute.type, value=attribute))
+
+    def index(self, value: int) -> ir.Value:
+        return self.constant(ir.IntegerAttr.get(ir.IndexType.get(), max(-(2**63), min(value, 2**63 - 1))))
+
+    def scalar(self, value: Any, dtype: DType) -> ir.Value:
+        """A constant, given as a value of the storage type."""
+        type_ = self.builder.element(dtype)
+        if dtype.is_complex:
+            parts = [self.scalar(part, dtype.real) for part in (value.real, value.imag)]
+            return self.op("complex.create", parts, type_)
+        if dtype.storage.is_float:
+            return self.constant(ir.FloatAttr.get(type_, float(value)))
+        half = 1 << dtype.storage.bits - 1
+        return self.constant(ir.IntegerAttr.get(type_, (int(value) + half) % (2 * half) - half))
+
+    def compare(self, predicate: str, a: ir.Value, b: ir.Value) -> ir.Value:
+        flag = ir.IntegerType.get_signless(1)
+        return self.op("arith.cmpi", [a, b], flag, predicate=i64_attribute(_PREDICATES[predicate]))
+
+    def arith(self, name: str, *operands: ir.Value) -> ir.Value:
+        return self.op(f"arith.{name}", operands, operands[-1].type)
+
+
+def i64_attribute(value: int) -> ir.Attribute:
+    return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
+
+
+def segments(*groups: Sequence[Any]) -> ir.Attribute:
+    return ir.DenseI32ArrayAttr.get([len(group) for group in groups])
+
+
+def static_sizes(dims: Sequence[Dim]) -> list[int]:
+    return [DYNAMIC if isinstance(dim, Sym) else dim for dim in dims]
+
+
+class Builder:
+    """Builds one function, `main`. Primitives find it through `current()`."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.context = ir.Context()
+        self.context.enable_multithreading(False)
+        self._elements: dict[DType, ir.Type] = {}
+        self._resources = 0
+        with self.context, ir.Location.name("main"):
+            self.module = ir.Module.create()
+            # A block is filled before the op that will own it can be made. Until then it waits here.
+            self._scratch = ir.Operation.create(
+                "builtin.module", regions=1, ip=ir.InsertionPoint(self.module.body)
+            )
+            self.scope = Scope(self, self.new_block())
+
+    @contextmanager
+    def active(self) -> Iterator[Builder]:
+        token = _current.set(self)
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+        try:
+            with self.context, ir.Location.name("main"), np.errstate(all="ignore"):
+                yield self
+        finally:
+            sys.setrecursionlimit(limit)
+            _current.reset(token)
+
+    @contextmanager
+    def inside(self, scope: Scope) -> Iterator[Scope]:
+        outer, self.scope = self.scope, scope
+        try:
+            yield scope
+        finally:
+            self.scope = outer
+
+    def location(self, node: str, op: str) -> ir.Location:
+        """A context in which new ops carry this source node."""
+        return ir.Location.name(node, ir.Location.name(op))
+
+    def new_block(self) -> ir.Block:
+        return self._scratch.regions[0].blocks.append()
+
+    def finish(self, results: Sequence[ir.Value]) -> ir.Module:
+        self.scope.create("func.return", results)
+        type_ = ir.FunctionType.get([a.type for a in self.scope.block.arguments], [r.type for r in results])
+        attributes = {"sym_name": ir.StringAttr.get("main"), "function_type": ir.TypeAttr.get(type_)}
+        Scope(self, self.module.body).create("func.func", (), (), [self.scope], **attributes)
+        self._scratch.erase()
+        return self.module
+
+    def element(self, dtype: DType) -> ir.Type:
+        if dtype not in self._elements:
+            self._elements[dtype] = ir.Type.parse(dtype.mlir)
+        return self._elements[dtype]
+
+    def tensor_type(self, shape: Sequence[Dim], dtype: DType) -> ir.Type:
+        return ir.RankedTensorType.get(static_sizes(shape), self.element(dtype))
+
+    def dense(self, array: np.ndarray, dtype: DType) -> ir.Value:
+        """A tensor constant, given as an array of the storage type."""
+        type_ = self.tensor_type(array.shape, dtype)
+        raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        if raw.nbytes < _RESOURCE_BYTES or dtype.bits == 1 or dtype.is_complex:
+            attribute = ir.DenseElementsAttr.get(raw, type=self.element(dtype), shape=array.shape)
+            return self.scope.op("arith.constant", [], type_, value=attribute)
+        if raw.ctypes.data % array.itemsize:
+            raw = raw.copy()
+        self._resources += 1
+        attribute = ir.DenseResourceElementsAttr.get_from_buffer(
+            raw, f"weight{self._resources}", type_, alignment=array.itemsize
+        )
+        return self.scope.op("arith.constant", [], type_, value=attribute)
+
+    def empty(self, shape: Sequence[Dim], dtype: DType) -> ir.Value:
+        return self.scope.op("tensor.empty", self.dynamic(shape), self.tensor_type(shape, dtype))
+
+    def dynamic(self, dims: Sequence[Dim]) -> list[ir.Value]:
+        return [self.index(dim) for dim in dims if isinstance(dim, Sym)]
+
+    def index(self, dim: Dim) -> ir.Value:
+        """`dim` as a host value."""
+        if not isinstance(dim, Sym):
+            return self.scope.index(dim)
+        return self.scope.once(dim, lambda: self._polynomial(dim))
+
+    def flag(self, dim: Dim) -> ir.Value:
+        return self.scope.compare("ne", self.index(dim), self.index(0))
+
+    def require(self, condition: Dim, message: str) -> None:
+        """Fails now if `condition` is known to be false, else when the module runs."""
+        if condition == 0:
+            raise Malformed(message)
+        if isinstance(condition, Sym):
+            self.scope.create("cf.assert", [self.flag(condition)], msg=ir.StringAttr.get(message))
+
+    def _polynomial(self, dim: Sym) -> ir.Value:
+        scope = self.scope
+        terms = []
+        for monomial, coefficient in dim.terms:
+            factors = [scope.once(atom, functools.partial(self._atom, atom)) for atom in monomial]
+            if coefficient != 1 or not factors:
+                factors.append(scope.index(coefficient))
+            terms.append(functools.reduce(functools.partial(scope.arith, "muli"), factors))
+        return functools.reduce(functools.partial(scope.arith, "addi"), terms)
+
+    def _atom(self, atom: Atom) -> ir.Value:
+        if atom.op == "value":
+            return atom.args[0]
+        scope = self.scope
+        args = [self.index(arg) for arg in atom.args]
+        zero, one = scope.index(0), scope.index(1)
+        match atom.op:
+            case "same":
+                return args[0]
+            case "min" | "max":
+                return scope.arith(f"{atom.op}si", *args)
+            case "less" | "equal":
+                return scope.arith(
+                    "select", scope.compare("slt" if atom.op == "less" else "eq", *args), one, zero
+                )
+            case "select":
+                return scope.arith("select", self.flag(atom.args[0]), *args[1:])
+            case "broadcast":
+                return functools.reduce(
+                    lambda a, b: scope.arith("select", scope.compare("eq", a, one), b, a), args
+                )
+        # Both sides of a `select` are computed, so a division must survive the side that is not taken.
+        dividend, divisor = args
+        if isinstance(atom.args[1], Sym):
+            divisor = scope.arith("select", scope.compare("eq", divisor, zero), one, divisor)
+        unsigned = all(bounds(arg)[0] >= 0 for arg in atom.args)
+        return scope.arith("divsi" if unsigned else "floordivsi", dividend, divisor)

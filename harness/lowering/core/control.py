@@ -1,0 +1,155 @@
+"""Branches and loops: over whole tensors on the host, and for each element inside a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from iree.compiler import ir
+
+from harness.lowering.core import kernel
+from harness.lowering.core.builder import DYNAMIC, Scope, current
+from harness.lowering.core.creation import as_tensor
+from harness.lowering.core.dims import ANY, Dim, Shape, Sym, less, nonnegative, symbol
+from harness.lowering.core.dtypes import DType
+from harness.lowering.core.nodes import Iteration, IterationResult, Variable
+from harness.lowering.core.tensor import Operand, Tensor
+from harness.lowering.errors import Malformed, Refuse
+
+Carried: TypeAlias = "Tensor | Dim"
+
+
+class RanksDiffer(Refuse):
+    """One value would have two ranks, and ranks are static."""
+
+
+class _Slot:
+    """What is known of a value that comes from several places. A size is None where they disagree."""
+
+    def __init__(self, first: Carried) -> None:
+        self.dtype: DType | None = first.dtype if isinstance(first, Tensor) else None
+        self.shape: list[Dim | None] = list(first.shape) if isinstance(first, Tensor) else []
+
+    def admit(self, other: Carried) -> bool:
+        """Widens the slot to hold `other` too, and says whether that changed it."""
+        if not isinstance(other, Tensor):
+            return False
+        if other.dtype != self.dtype:
+            raise Malformed(f"one value is both {self.dtype} and {other.dtype}")
+        if other.rank != len(self.shape):
+            raise RanksDiffer(f"one value has both rank {len(self.shape)} and rank {other.rank}")
+        before = self.shape
+        self.shape = [a if a == b else None for a, b in zip(before, other.shape, strict=True)]
+        return before != self.shape
+
+    @property
+    def type(self) -> ir.Type:
+        if self.dtype is None:
+            return ir.IndexType.get()
+        sizes = [dim if isinstance(dim, int) else DYNAMIC for dim in self.shape]
+        return ir.RankedTensorType.get(sizes, current().element(self.dtype))
+
+    def put(self, item: Carried) -> ir.Value:
+        return kernel.cast(item.value, self.type) if isinstance(item, Tensor) else current().index(item)
+
+    def get(self, value: ir.Value) -> Carried:
+        return symbol(value, ANY) if self.dtype is None else Tensor.of(value, self.shape, self.dtype)
+
+
+def _flag(condition: Carried) -> Dim:
+    return condition.item() if isinstance(condition, Tensor) else condition
+
+
+def _put(slots: Sequence[_Slot], items: Sequence[Carried]) -> list[ir.Value]:
+    return [slot.put(item) for slot, item in zip(slots, items, strict=True)]
+
+
+def _get(slots: Sequence[_Slot], values: Sequence[ir.Value]) -> list[Any]:
+    return [slot.get(value) for slot, value in zip(slots, values, strict=True)]
+
+
+def cond(
+    condition: Carried, then: Callable[[], Sequence[Carried]], otherwise: Callable[[], Sequence[Carried]]
+) -> list[Any]:
+    """Runs one of two branches. Their results must agree in dtype and rank, not in sizes."""
+    builder = current()
+    flag = _flag(condition)
+    if not isinstance(flag, Sym):
+        return list(then() if flag else otherwise())
+    predicate = builder.flag(flag)
+    branches = []
+    for branch in (then, otherwise):
+        with builder.inside(builder.scope.child()) as scope:
+            branches.append((scope, branch()))
+    if len(branches[0][1]) != len(branches[1][1]):
+        raise Malformed("the branches give different numbers of results")
+    slots = [_Slot(item) for item in branches[0][1]]
+    for slot, item in zip(slots, branches[1][1], strict=True):
+        slot.admit(item)
+    for scope, items in branches:
+        with builder.inside(scope):
+            scope.create("scf.yield", _put(slots, items))
+    types = [slot.type for slot in slots]
+    return _get(slots, builder.scope.create("scf.if", [predicate], types, [scope for scope, _ in branches]))
+
+
+def loop(
+    state: Sequence[Carried], condition: Callable[..., Carried], body: Callable[..., Sequence[Carried]]
+) -> list[Any]:
+    """`while condition(*state): state = body(*state)`. Sizes may change from step to step, ranks may not.
+
+    `body` is traced again each time that a size turns out to change, so it must have no side effects.
+    """
+    builder = current()
+    slots = [_Slot(item) for item in state]
+
+    def arguments(scope: Scope) -> list[ir.Value]:
+        return [scope.argument(slot.type) for slot in slots]
+
+    changed = True
+    while changed:
+        with builder.inside(builder.scope.child()) as step:
+            updated = body(*_get(slots, arguments(step)))
+            changed = any([slot.admit(item) for slot, item in zip(slots, updated, strict=True)])  # noqa: C419
+            if not changed:
+                step.create("scf.yield", _put(slots, updated))
+    with builder.inside(builder.scope.child()) as test:
+        values = arguments(test)
+        test.create("scf.condition", [builder.flag(_flag(condition(*_get(slots, values)))), *values])
+    types = [slot.type for slot in slots]
+    return _get(slots, builder.scope.create("scf.while", _put(slots, state), types, [test, step]))
+
+
+def repeat(count: Dim, state: Sequence[Carried], body: Callable[..., Sequence[Carried]]) -> list[Any]:
+    """`for i in range(count): state = body(i, *state)`."""
+    if not isinstance(count, Sym) and count <= 1:
+        return list(body(0, *state) if count == 1 else state)
+    return loop(
+        [0, *state], lambda i, *_: less(i, count), lambda i, *items: [i + 1, *body(nonnegative(i), *items)]
+    )[1:]
+
+
+def iterate(
+    shape: Shape,
+    state: Sequence[Operand],
+    condition: Callable[..., Tensor],
+    body: Callable[..., Sequence[Operand]],
+) -> list[Tensor]:
+    """A while loop that each element of `shape` runs for itself, inside one kernel: a search, a series.
+
+    The state has that shape, and may be used only elementwise and as an index in `take`.
+    """
+    initial = tuple(as_tensor(item).expand(shape) for item in state)
+    variables = tuple(Tensor(Variable(), shape, x.dtype) for x in initial)
+    results = zip(body(*variables), initial, strict=True)
+    updated = tuple(as_tensor(item, x.dtype).expand(shape) for item, x in results)
+    iteration = Iteration(initial, variables, condition(*variables).expand(shape), updated)
+    return [Tensor(IterationResult(iteration, i), shape, x.dtype) for i, x in enumerate(initial)]
+
+
+def together(*tensors: Tensor) -> list[Tensor]:
+    """Stores tensors of one shape with one kernel, so that what they share is computed once."""
+    if tensors[0].size == 0:
+        return list(tensors)
+    values = kernel.store_together(tensors)
+    return [Tensor.of(value, x.shape, x.dtype) for value, x in zip(values, tensors, strict=True)]

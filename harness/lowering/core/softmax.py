@@ -1,0 +1,30 @@
+"""Softmax and its relatives."""
+
+from __future__ import annotations
+
+from harness.lowering.core.elementwise import is_inf, rounded, where
+from harness.lowering.core.functions import exp, log
+from harness.lowering.core.layout import squeeze
+from harness.lowering.core.reduction import Axes, axes_of, reduce_max, reduce_sum
+from harness.lowering.core.tensor import Tensor
+
+
+def softmax(x: Tensor, axes: Axes = -1) -> Tensor:
+    axes = axes_of(x, axes)
+    weights = exp(x - reduce_max(x, axes, keepdims=True))
+    weights = rounded(weights.widened().settled(), x.dtype)
+    return weights / reduce_sum(weights, axes, keepdims=True)
+
+
+def log_softmax(x: Tensor, axes: Axes = -1) -> Tensor:
+    axes = axes_of(x, axes)
+    shifted = x - reduce_max(x, axes, keepdims=True)
+    return shifted - log(reduce_sum(exp(shifted), axes, keepdims=True))
+
+
+def log_sum_exp(x: Tensor, axes: Axes = None, *, keepdims: bool = False) -> Tensor:
+    axes = axes_of(x, axes)
+    peak = reduce_max(x, axes, keepdims=True)
+    peak = where(is_inf(peak), 0, peak)
+    result = log(reduce_sum(exp(x - peak), axes, keepdims=True)) + peak
+    return result if keepdims else squeeze(result, axes)

@@ -1,0 +1,45 @@
+"""Target profiles: which named workarounds for compiler faults a lowering applies."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+# Each has a test that shows the fault when it is switched off, and a row in docs/workarounds.md.
+WORKAROUNDS: dict[str, str] = {
+    "safe-divisor": "integer division traps on the masked lanes of a vector, and on a zero divisor",
+    "f16-casts": "casts between f32 and f16 lose subnormals on the generic CPU",
+    "bf16-casts": "a cast to bf16 and back is folded away, and the rounding with it",
+}
+
+_PROFILES: dict[str, frozenset[str]] = {
+    "default": frozenset(WORKAROUNDS),
+    "vmvx": frozenset(WORKAROUNDS),
+    "plain": frozenset(),
+}
+
+
+def _check(kind: str, name: str, known: Iterable[str]) -> None:
+    known = sorted(known)
+    if name not in known:
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
+        raise ValueError(f"unknown {kind} {name!r}: {hint}")
+
+
+@dataclass(frozen=True)
+class Profile:
+    workarounds: frozenset[str] = _PROFILES["default"]
+
+    @classmethod
+    def named(cls, name: str, without: Iterable[str] = ()) -> Profile:
+        _check("profile", name, _PROFILES)
+        off = list(without)
+        for workaround in off:
+            _check("workaround", workaround, WORKAROUNDS)
+        return cls(_PROFILES[name].difference(off))
+
+    def uses(self, workaround: str) -> bool:
+        _check("workaround", workaround, WORKAROUNDS)
+        return workaround in self.workarounds

@@ -1,0 +1,36 @@
+"""Loads a user's own rules, which register themselves when their file is imported."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+
+from harness.errors import UsageError
+
+
+def load_rules(spec: str) -> None:
+    """Imports a `.py` file or a module by name, once."""
+    try:
+        if spec.endswith(".py"):
+            _import_file(Path(spec).resolve())
+        else:
+            importlib.import_module(spec)
+    except Exception as error:
+        raise UsageError(f"{spec}: cannot load these rules: {type(error).__name__}: {error}") from error
+
+
+def _import_file(path: Path) -> None:
+    name = f"harness_rules_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    if name in sys.modules:
+        return
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
