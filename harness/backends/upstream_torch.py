@@ -12,9 +12,9 @@ from iree.compiler import ir
 from iree.compiler.extras.fx_importer import FxImporter
 from torch._decomp import get_decompositions
 from torch.export import ExportedProgram
-from torch.export.graph_signature import ConstantArgument, InputKind, SymIntArgument
+from torch.export.graph_signature import InputKind
 
-from harness.cases.torch.flatten import fake_scalar, flatten
+from harness.cases.torch.flatten import flatten
 
 # The table is the core ATen set, adjusted as torch-mlir and iree-turbine adjust theirs. These are core ops,
 # or outside the set, and the torch dialect has no lowering for them or a partial one.
@@ -46,7 +46,6 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
 def import_torch(program: ExportedProgram) -> bytes:
     """Bytecode in the torch dialect, whose function `main` follows `TorchModel`'s convention."""
     program = flatten(program, _decompositions())
-    _take_only_tensors(program)
     for spec in program.graph_signature.input_specs:
         if spec.kind == InputKind.BUFFER and not spec.persistent:
             program.state_dict[spec.target] = program.constants[spec.target]  # where the importer looks
@@ -56,19 +55,3 @@ def import_torch(program: ExportedProgram) -> bytes:
     bytecode = io.BytesIO()
     importer.module.operation.write_bytecode(bytecode)
     return bytecode.getvalue()
-
-
-def _take_only_tensors(program: ExportedProgram) -> None:
-    """Constant arguments go, and symbolic integers come in as 0-d tensors."""
-    graph = program.graph
-    placeholders = graph.find_nodes(op="placeholder")
-    for spec, node in zip(program.graph_signature.input_specs, placeholders, strict=True):
-        if isinstance(spec.arg, ConstantArgument):
-            node.replace_all_uses_with(spec.arg.value)
-            graph.erase_node(node)
-        elif isinstance(spec.arg, SymIntArgument):
-            with graph.inserting_before(next(n for n in graph.nodes if n.op != "placeholder")):
-                number = graph.call_function(torch.ops.aten._local_scalar_dense.default)
-            node.replace_all_uses_with(number)
-            number.args, number.meta["val"] = (node,), node.meta["val"]
-            node.meta["val"] = fake_scalar(graph, torch.int64)

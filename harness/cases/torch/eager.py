@@ -74,7 +74,8 @@ class Eager:
         for slot, array in zip(self._slots, inputs, strict=True):
             leaves[slot] = _like(leaves[slot], array)
         args, kwargs = pytree.tree_unflatten(leaves, self._structure)
-        module = copy.deepcopy(self._module) if self._state else self._module
+        with seeded(seed):
+            module = copy.deepcopy(self._module) if self._state else self._module
 
         def mutable() -> dict[str, torch.Tensor]:
             values = {name: leaves[slot] for name, slot in zip(self._names, self._slots, strict=True)}

@@ -9,7 +9,14 @@ import torch
 from torch._guards import detect_fake_mode
 from torch._subclasses import FakeTensorMode
 from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind, OutputKind, OutputSpec, TensorArgument
+from torch.export.graph_signature import (
+    ConstantArgument,
+    InputKind,
+    OutputKind,
+    OutputSpec,
+    SymIntArgument,
+    TensorArgument,
+)
 from torch.utils import _pytree as pytree
 
 from harness.cases.torch.export import quietly
@@ -23,9 +30,35 @@ _NUMBERS = (
 
 
 def flatten(program: ExportedProgram, decompositions: Mapping[Any, Callable[..., Any]]) -> ExportedProgram:
-    """A copy that mutates nothing, and returns a flat tuple of tensors that ends with the new values."""
+    """A copy with flat inputs, which mutates nothing and returns a flat tuple of tensors."""
     with quietly():
         program = program.run_decompositions(dict(decompositions))
+    _flatten_outputs(program)
+    _flatten_inputs(program)
+    program.graph_module.recompile()
+    return program
+
+
+def _flatten_inputs(program: ExportedProgram) -> None:
+    """Constant arguments go, and symbolic integers come in as 0-d tensors."""
+    graph, specs = program.graph, program.graph_signature.input_specs
+    for spec, node in zip(specs, graph.find_nodes(op="placeholder"), strict=True):
+        if isinstance(spec.arg, ConstantArgument):
+            node.replace_all_uses_with(spec.arg.value)
+            graph.erase_node(node)
+        elif isinstance(spec.arg, SymIntArgument):
+            with graph.inserting_before(next(n for n in graph.nodes if n.op != "placeholder")):
+                number = graph.call_function(torch.ops.aten._local_scalar_dense.default)
+            node.replace_all_uses_with(number)
+            number.args, number.meta["val"] = (node,), node.meta["val"]
+            node.meta["val"], spec.arg = _fake_scalar(graph, torch.int64), TensorArgument(node.name)
+    specs[:] = [spec for spec in specs if not isinstance(spec.arg, ConstantArgument)]
+    names = tuple(spec.arg.name for spec in specs if spec.kind == InputKind.USER_INPUT)
+    call = program.module_call_graph[0].signature
+    call.in_spec, call.forward_arg_names = pytree.tree_structure((names, {})), list(names)
+
+
+def _flatten_outputs(program: ExportedProgram) -> None:
     graph, signature = program.graph, program.graph_signature
     output = graph.output_node()
     results = list(zip(signature.output_specs, output.args[0], strict=True))
@@ -42,8 +75,6 @@ def flatten(program: ExportedProgram, decompositions: Mapping[Any, Callable[...,
         OutputSpec(OutputKind.USER_OUTPUT, TensorArgument(n.name), None) for n in nodes
     ]
     program.module_call_graph[0].signature.out_spec = pytree.tree_structure(tuple(range(len(nodes))))
-    program.graph_module.recompile()
-    return program
 
 
 def _as_tensor(graph: torch.fx.Graph, value: Any) -> torch.fx.Node:
@@ -52,10 +83,10 @@ def _as_tensor(graph: torch.fx.Graph, value: Any) -> torch.fx.Node:
         return value
     dtype = next(dtype for kinds, dtype in _NUMBERS if isinstance(example, kinds))
     node = graph.call_function(torch.ops.aten.scalar_tensor.default, (value,), {"dtype": dtype})
-    node.meta["val"] = fake_scalar(graph, dtype)
+    node.meta["val"] = _fake_scalar(graph, dtype)
     return node
 
 
-def fake_scalar(graph: torch.fx.Graph, dtype: torch.dtype) -> torch.Tensor:
+def _fake_scalar(graph: torch.fx.Graph, dtype: torch.dtype) -> torch.Tensor:
     with detect_fake_mode([node.meta.get("val") for node in graph.nodes]) or FakeTensorMode():
         return torch.empty((), dtype=dtype)
