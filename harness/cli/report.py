@@ -41,7 +41,7 @@ def main(args: argparse.Namespace) -> int:
     if args.junit:
         write_atomically(args.junit, junit_xml(results))
     out = Terminal()
-    if models := model_results(results):
+    if models := model_results(results, runs):
         out.table(models_table(models), limit=200)
         out.line()
     out.table(totals_table(results))

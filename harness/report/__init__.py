@@ -11,7 +11,7 @@ __all__ = ["write_report"]
 
 
 def write_report(runs: Sequence[Run], out: Path) -> Path:
-    """Writes `index.html` and the tables into the folder `out`, and returns the page. `runs`: oldest first."""
+    """Writes `index.html` and the tables into `out`, and returns the page. `runs` come oldest first."""
     # Imported here, so that the terminal summary and the diff do not wait for pandas.
     from harness.report.output import write_files
 

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from harness.report.models import MODELS_SUITE
 from harness.report.table import Column, Table, counts
 from harness.report.totals import Cause
 from harness.results import Outcome, Result, Stage
@@ -81,12 +80,12 @@ def _named_ops(model: Result) -> set[str]:
     return words & set(model.ops)
 
 
-def find_blockers(results: Sequence[Result]) -> list[Blocker]:
+def find_blockers(models: Sequence[Result], op_cases: Sequence[Result]) -> list[Blocker]:
     """Ranked by the models each blocks, then by those it alone blocks."""
-    failed = [result for result in results if result.suite == MODELS_SUITE and result.outcome.failed]
+    failed = [model for model in models if model.outcome.failed]
     blockers: dict[tuple[str, str | Cause], Blocker] = {}
     for config in {model.config for model in failed}:
-        evidence = _OpEvidence(r for r in results if r.config == config and r.suite != MODELS_SUITE)
+        evidence = _OpEvidence(result for result in op_cases if result.config == config)
         for model in (model for model in failed if model.config == config):
             found = evidence.blockers_of(model)
             for what in found:
@@ -111,7 +110,7 @@ def blockers_table(blockers: Sequence[Blocker]) -> Table:
             blocker.config,
             *map(len, (blocker.models, blocker.alone, blocker.cases)),
             ", ".join(blocker.cases[:3]),
-            ", ".join(model.removeprefix(f"{MODELS_SUITE}/") for model in blocker.models),
+            ", ".join(blocker.models),
         ]
         for blocker in blockers
     ]

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from harness.report.models import MODELS_SUITE
 from harness.report.table import Column, Table, counts
 from harness.results import Outcome, Result
 
@@ -62,14 +61,9 @@ def scores_table(matrices: Sequence[Matrix]) -> Table:
     return Table("Op coverage", columns, rows)
 
 
-def is_op_case(result: Result) -> bool:
-    """One bad op fails a whole model, which says nothing of its other ops. Variants are counted apart."""
-    return not result.variant and result.suite != MODELS_SUITE
-
-
 def op_matrices(results: Iterable[Result]) -> list[Matrix]:
     """One for ONNX and one for ATen, if they have cases. A case counts once for each op in it."""
-    cases = [result for result in results if is_op_case(result) and result.outcome != Outcome.SKIPPED]
+    cases = [result for result in results if not result.variant and result.outcome != Outcome.SKIPPED]
     uses = [(op, result) for result in cases for op in set(result.ops)]
     onnx = [use for use in uses if not _is_torch_op(*use)]
     aten = [use for use in uses if _is_torch_op(*use)]

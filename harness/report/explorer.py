@@ -50,6 +50,7 @@ def explorer_data(found: Findings) -> tuple[str, str]:
             case=text.printable(result.case),
             config=result.config,
             suite=result.suite or "paths",
+            kind="model" if result.suite in found.model_suites else "op",
             variant=result.variant or AS_IT_IS,
             outcome=result.outcome,
             stage=result.stage,

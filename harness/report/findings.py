@@ -13,7 +13,7 @@ from harness.report.blockers import find_blockers
 from harness.report.coverage import op_matrices, variant_matrix
 from harness.report.history import flaky_cases, pass_rates
 from harness.report.merge import merge, split_into_rounds
-from harness.report.models import model_results
+from harness.report.models import model_results, model_suites
 from harness.report.reduced import Reduced, read_reduced
 from harness.report.totals import Cause, group_by_cause
 from harness.results import Run
@@ -34,10 +34,13 @@ class Findings:
         self.causes = group_by_cause(self.results)
         self.blames = blame_failures(self.results, self.merged.configs)
         self.disagreements = disagreements(self.results, self.configs)
-        self.op_matrices = op_matrices(self.results)
+        self.model_suites = model_suites(runs)
+        # One bad op fails a whole model, which says nothing of its other ops.
+        op_cases = [result for result in self.results if result.suite not in self.model_suites]
+        self.op_matrices = op_matrices(op_cases)
         self.variants = variant_matrix(self.results)
-        self.models = model_results(self.results)
-        self.blockers = find_blockers(self.results)
+        self.models = model_results(self.results, runs)
+        self.blockers = find_blockers(self.models, op_cases)
         self.pass_rates = pass_rates(self.rounds) if len(self.rounds) > 1 else {}
         self.flaky = flaky_cases(self.rounds) if len(self.rounds) > 2 else {}
         unexpected = {verdict for verdict in Verdict if verdict.unexpected}

@@ -6,13 +6,20 @@ from collections.abc import Iterable
 
 from harness.report import text
 from harness.report.table import Column, Table
-from harness.results import Result
+from harness.results import Result, Run
 
-MODELS_SUITE = "models"
+_OP_SUITES = {"onnx_node", "torch_e2e"}
 
 
-def model_results(results: Iterable[Result]) -> list[Result]:
-    models = (result for result in results if result.suite == MODELS_SUITE)
+def model_suites(runs: Iterable[Run]) -> set[str]:
+    """The suites whose cases are whole models: `models`, and a user's suite or paths in a sweep."""
+    sweeps = (run for run in runs if "sweep" in run.info.command[:2])
+    return ({"models"} | {result.suite for run in sweeps for result in run.results}) - _OP_SUITES
+
+
+def model_results(results: Iterable[Result], runs: Iterable[Run]) -> list[Result]:
+    suites = model_suites(runs)
+    models = (result for result in results if result.suite in suites)
     return sorted(models, key=lambda result: (result.case, result.config))
 
 
@@ -37,7 +44,7 @@ def models_table(models: Iterable[Result]) -> Table:
 def _row(result: Result) -> list[object]:
     ours, reference = inference_times(result)
     return [
-        result.case.removeprefix(f"{result.suite}/") if result.suite else result.case,
+        result.case.removeprefix("models/"),
         result.config,
         result.outcome,
         result.stage,

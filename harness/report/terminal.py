@@ -127,7 +127,7 @@ def print_summary(run: Run, notes: Sequence[str] = ()) -> None:
             _print_verdict(out, verdict, by_verdict[verdict], in_full=in_full and verdict.unexpected)
     if len(results) <= _EXPLAINED_IN_FULL and (known := by_verdict[Verdict.EXPECTED_FAILURE]):
         _print_verdict(out, Verdict.EXPECTED_FAILURE, known, in_full=True)
-    if models := model_results(results):
+    if models := model_results(results, [run]):
         out.line()
         out.table(models_table(models), limit=200)
     out.line()
@@ -193,7 +193,7 @@ def _print_conclusion(out: Terminal, run: Run, unexpected: Sequence[Result]) -> 
     if unexpected:
         verdicts = Counter(result.verdict for result in unexpected)
         labels = ", ".join(
-            f"{verdicts[verdict]:,} {verdict.label}" for verdict in Verdict if verdicts[verdict]
+            f"{verdict.label} {verdicts[verdict]:,}" for verdict in Verdict if verdicts[verdict]
         )
         out.line(f"{len(unexpected):,} of {total} unexpected: {labels}.", "bold red")
         if all(result.suite or "" in run.info.xfail_dirs for result in unexpected):

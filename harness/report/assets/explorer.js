@@ -5,7 +5,7 @@
 const PAGE = 60;
 const MENUS = {
   config: "config", suite: "suite", variant: "variant", outcome: "outcome", stage: "stage",
-  verdict: "verdict", blame: "down to", flags: "mark",
+  verdict: "verdict", blame: "side", flags: "mark",
 };
 const UNEXPECTED = ["new-failure", "changed-failure", "unexpected-pass"];
 const NOT_FAILED = ["pass", "compiled", "skipped"];
@@ -45,7 +45,6 @@ function rowTest(column, accepts) {
 }
 
 function filterTest(name, wanted) {
-  if (name === "kind") return rowTest(columns.suite, (suite) => suite !== "models");
   if (!Object.hasOwn(columns, name)) return () => true;
   if (Object.hasOwn(GROUPS[name] ?? {}, wanted)) return rowTest(columns[name], GROUPS[name][wanted]);
   return rowTest(columns[name], (held) => (Array.isArray(held) ? held.includes(wanted) : String(held) === wanted));
@@ -99,7 +98,7 @@ function showPaged(list, items, view, emptyText) {
 function causeView(number, rows, largest) {
   const { outcome, stage, signature, reduced } = causes[number];
   const configs = largestFirst(grouped(rows, (row) => value("config", row)));
-  const where = configs.map(([config, some]) => (configs.length > 1 ? `${config} ${thousands(some.length)}` : config));
+  const where = configs.map(([config, some]) => (configs.length > 1 ? `${config}\u00a0${thousands(some.length)}` : config));
   const choose = element(
     "button",
     { type: "button", onclick: () => setFilter("cause", filters.get("cause") === String(number) ? "" : number) },
@@ -234,7 +233,7 @@ function renderControls() {
 function chipLabel(name, wanted) {
   if (name === "cause") return `cause: ${causes[wanted]?.signature ?? wanted}`;
   if (name === "pattern") return "configs disagree";
-  if (name === "kind") return "op cases";
+  if (name === "kind") return `${wanted} cases`;
   return `${name === "ops" ? "op" : name}: ${wanted}`;
 }
 
