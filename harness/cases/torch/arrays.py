@@ -48,3 +48,14 @@ def to_tensor(array: np.ndarray) -> torch.Tensor:
         bits = torch.from_numpy(array.view(_SAME_SIZE[array.itemsize]))
         return bits.view(getattr(torch, array.dtype.name))
     return torch.from_numpy(array)
+
+
+def laid_out_like(example: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
+    """A dense `tensor`, with its axes in the order in memory that those of `example` have."""
+    strides = example.stride()
+    if example.ndim != tensor.ndim or not all(isinstance(stride, int) and stride for stride in strides):
+        return tensor
+    order = sorted(range(example.ndim), key=lambda axis: -strides[axis])
+    if order == sorted(order):
+        return tensor
+    return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype).copy_(tensor)

@@ -18,7 +18,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, InputSpec
 from torch.utils import _pytree as pytree
 
-from harness.cases.torch.arrays import to_array, to_tensor
+from harness.cases.torch.arrays import laid_out_like, to_array, to_tensor
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -132,11 +132,7 @@ def _like(example: Any, array: np.ndarray) -> Any:
     """The array as an argument. The graph's views hold only for the strides that it was exported with."""
     if not isinstance(example, torch.Tensor):
         return array.item()
-    tensor = to_tensor(array)
-    if example.is_contiguous() or example.ndim != tensor.ndim:
-        return tensor
-    order = sorted(range(example.ndim), key=lambda axis: -example.stride(axis))
-    return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype).copy_(tensor)
+    return laid_out_like(example, to_tensor(array))
 
 
 def _attribute(module: torch.nn.Module, path: str) -> Any:

@@ -79,7 +79,7 @@ def _load_op(entry: str, dtype: torch.dtype, index: str) -> Subject:
         sample = draw(0)
         example = tuple(fresh(_tensors(_op_arguments(sample))))
         module = Function(_over_tensors(info.op, _op_arguments(sample)))
-        results = module(*fresh(example))
+        results = info.op(sample.input, *sample.args, **sample.kwargs)
     program = export(module, (example, {}))
     _require_arrays(results)
     inputs = [to_array(tensor) for tensor in example]

@@ -14,6 +14,9 @@ import torch
 from torch.utils import _pytree as pytree
 
 from harness.cases.torch import samples
+from harness.cases.torch.arrays import to_array
+from harness.cases.torch.eager import seeded
+from harness.cases.torch.export import fresh
 
 _RANKED = 12  # later samples stay in PyTorch's order
 _LARGE = 20_000  # elements
@@ -21,7 +24,7 @@ _LARGE = 20_000  # elements
 
 @dataclass(frozen=True)
 class Profile:
-    """What is known of a sample without running it: the choice cannot favour samples that pass."""
+    """What PyTorch alone tells of a sample. No compiler has a say, so the choice cannot favour passes."""
 
     name: str
     traits: frozenset[str]
@@ -29,20 +32,37 @@ class Profile:
     size: int
 
 
-def profile(name: str, arguments: Any) -> Profile:
+def profile(name: str, arguments: Any, dullness: int = 0) -> Profile:
     leaves = pytree.tree_flatten_with_path(arguments)[0]
     traits = frozenset(f"{pytree.keystr(path)}={_trait(leaf)}" for path, leaf in leaves)
-    sizes = [leaf.numel() for _, leaf in leaves if isinstance(leaf, torch.Tensor)]
-    if not sizes:  # a factory, whose first argument may be a shape
-        first = arguments[0][0] if arguments[0] else None
-        is_shape = isinstance(first, tuple | list) and all(isinstance(item, int) for item in first)
-        sizes = (
-            [math.prod(first)]
-            if is_shape
-            else [min([100, *(abs(x) for _, x in leaves[-1:] if type(x) is int)])]
-        )
+    sizes = [leaf.numel() for _, leaf in leaves if isinstance(leaf, torch.Tensor)] or [2]
     penalty = 3 if min(sizes) == 0 else 2 if sizes[0] == 1 else 1 if max(sizes) > _LARGE else 0
-    return Profile(name, traits, penalty, min(max(sizes), 200))
+    return Profile(name, traits, penalty + dullness, min(max(sizes), 200))
+
+
+def _dullness(info: Any, sample: Any) -> int:
+    """How little the first result can show: it is missing, empty, one value repeated, or just the input."""
+    try:
+        with seeded(0):
+            args, kwargs = fresh(((sample.input, *sample.args), sample.kwargs))
+            results = pytree.tree_leaves(info.op(*args, **kwargs))
+        result = to_array(results[0])
+    except Exception:
+        return 9
+    if result.size == 0:
+        return 4
+    if not isinstance(sample.input, torch.Tensor) and result.size == 1:
+        return 2
+    if info.has_nondeterministic_output or not isinstance(results[0], torch.Tensor):
+        return 0
+    if result.size > 1 and result.tobytes() == result.ravel()[:1].tobytes() * result.size:
+        return 1
+    given = sample.input
+    same_kind = isinstance(given, torch.Tensor) and (given.layout, given.dtype) == (
+        torch.strided,
+        results[0].dtype,
+    )
+    return int(same_kind and torch.equal(given, results[0]))
 
 
 def _trait(leaf: Any) -> str:
@@ -54,7 +74,7 @@ def _trait(leaf: Any) -> str:
 
 
 def rank(profiles: list[Profile]) -> list[str]:
-    """Samples with no empty or one-element tensor first; among those, each adds the most new traits."""
+    """The least degenerate samples first; among those, each adds the most new traits."""
     left, order, seen = list(profiles), [], set[str]()
     while left and len(order) < _RANKED:
         best = min(left, key=lambda sample: (sample.penalty, -len(sample.traits - seen), -sample.size))
@@ -67,7 +87,7 @@ def rank(profiles: list[Profile]) -> list[str]:
 def _op_profiles(info: Any, dtype: torch.dtype, backward: bool) -> Iterator[Profile]:
     with samples.drawing(0):
         for index, sample in enumerate(samples.op_samples(info, dtype, backward)):
-            yield profile(str(index), ((sample.input, *sample.args), sample.kwargs))
+            yield profile(str(index), ((sample.input, *sample.args), sample.kwargs), _dullness(info, sample))
 
 
 def _module_profiles(info: Any, dtype: torch.dtype) -> Iterator[Profile]:
@@ -104,6 +124,7 @@ def survey(kind: str, dtype: torch.dtype) -> dict[str, list[str]]:
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)
     parts = [part.split(".") for part in sys.argv[2:]]
     found = {f"{kind}.{dtype}": survey(kind, getattr(torch, dtype)) for kind, dtype in parts}
     Path(sys.argv[1]).write_text(json.dumps(found), encoding="utf-8")

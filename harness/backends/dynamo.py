@@ -1,0 +1,91 @@
+"""`torch.compile(model, backend="harness")`: forward and backward graphs through our lowering.
+
+A graph that cannot be lowered raises. Nothing falls back to eager.
+"""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch.fx import GraphModule, Node
+
+from harness.backends.base import Failure
+from harness.backends.config import Config, get_config
+from harness.backends.frontends import import_model
+from harness.backends.targets import open_target
+from harness.cases.case import TorchModel
+from harness.cases.torch.arrays import laid_out_like, to_array, to_tensor
+from harness.cases.torch.export import export
+from harness.errors import UsageError
+from harness.tomlfile import check_keys
+
+
+def backend(
+    graph: GraphModule, example_inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None
+) -> Callable[..., Any]:
+    """`options`: `config`, a config's name (`native-cpu`), and `rules`, a list of rule files or modules."""
+    options = dict(options or {})
+    check_keys(options, ("config", "rules"), "torch.compile options")
+    rules = options.get("rules", ())
+    config = get_config(options.get("config", "native-cpu"))
+    config = config.with_rules(map(str, [rules] if isinstance(rules, str | Path) else rules))
+    if problem := config.missing() or open_target(config).absent_device():
+        raise UsageError(f"{config.name}: {problem}")
+
+    def compiler(functional: GraphModule, _examples: Sequence[Any]) -> _CompiledGraph:
+        return _CompiledGraph(functional, config)
+
+    return aot_autograd(fw_compiler=compiler, bw_compiler=compiler)(graph, example_inputs)
+
+
+class _CompiledGraph:
+    """A functional ATen graph. It is compiled when called, once for each set of sizes and strides."""
+
+    def __init__(self, graph: GraphModule, config: Config) -> None:
+        self._boxed_call = True  # AOTAutograd then passes the arguments as one list
+        self._graph, self._config = graph, config
+        self._executables: dict[tuple[Any, ...], _Executable] = {}
+
+    def __call__(self, args: list[Any]) -> list[Any]:
+        key = tuple((x.dtype, x.shape, x.stride()) if isinstance(x, torch.Tensor) else x for x in args)
+        if key not in self._executables:
+            self._executables[key] = _Executable(self._graph, args, self._config)
+        return self._executables[key](args)
+
+
+class _Executable:
+    def __init__(self, graph: GraphModule, args: Sequence[Any], config: Config) -> None:
+        if any(isinstance(arg, torch.Tensor) and arg.device.type != "cpu" for arg in args):
+            raise UsageError("the harness backend takes tensors on the CPU; a config chooses the device")
+        program = export(graph, (tuple(args), {}))
+        program.example_inputs = None
+        results = program.graph.output_node().args[0]
+        self._examples = [value.meta["val"] if isinstance(value, Node) else value for value in results]
+        folder = Path(tempfile.mkdtemp(prefix="harness-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)  # the runtime maps the binary
+        try:
+            module = import_model(TorchModel(program), config, folder)
+            target = open_target(config)
+            self._function = target.load(target.compile(module, folder / "module.vmfb"), module)
+        except Failure as failure:
+            raise RuntimeError(f"{config.name} cannot compile this graph: {failure.message}") from None
+        self._convention = module.convention
+
+    def __call__(self, args: Sequence[Any]) -> list[Any]:
+        inputs = [to_array(arg) for arg in args if isinstance(arg, torch.Tensor)]
+        outputs = iter(self._convention.unpack(self._function(self._convention.pack(inputs))))
+        return [None if example is None else _like(example, next(outputs)) for example in self._examples]
+
+
+def _like(example: Any, array: Any) -> Any:
+    """With the strides that eager gives, as the code after the graph was traced with those."""
+    if not isinstance(example, torch.Tensor):
+        return array.item()
+    return laid_out_like(example, to_tensor(array))
