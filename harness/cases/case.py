@@ -69,7 +69,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class PropertyCheck:
-    """Stands in for comparing values where they are random or not unique. Count, shape and dtype still count."""
+    """Replaces comparing values where they are random or not unique. Count, shape and dtype still count."""
 
     name: str
     # (inputs, actual outputs, reference outputs) to what is wrong, or None

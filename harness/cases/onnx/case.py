@@ -40,7 +40,7 @@ class OnnxCase(Case):
             return stored
         from harness.cases.onnx.subject import complete
 
-        return complete(stored, self.options, self.variant, self.origin)
+        return complete(stored, self.options, self.variant, self.tolerance, self.origin)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -49,7 +49,7 @@ def _read_values(folder: Path, role: str, declared: Sequence[onnx.ValueInfoProto
 def write_case_folder(
     folder: Path, model: onnx.ModelProto, data_sets: Sequence[DataSet] = (), *, base_dir: Path | None = None
 ) -> Path:
-    """Replaces any case in `folder`. External data, found in `base_dir`, goes into one file beside the model."""
+    """Replaces any case in `folder`. External data, found in `base_dir`, is copied into one file."""
     folder.mkdir(parents=True, exist_ok=True)
     if base_dir is not None and any(
         map(onnx.external_data_helper.uses_external_data, graphs.all_tensors(model))

@@ -21,6 +21,7 @@ def _rows() -> Iterator[tuple[str, str, bytes]]:
     warnings.simplefilter("ignore")  # many cases overflow or divide by zero on purpose
     random.seed(0)
     np.random.seed(0)
+    setattr(np, "empty", np.zeros)  # noqa: B010 (a few cases take uninitialised memory as an input)
     for case in (*node.collect_testcases(None), *model.collect_testcases()):
         if case.model is None or case.data_sets is None:
             continue

@@ -87,7 +87,7 @@ class _Engines:
         return self._checked(outputs)
 
     def _checked(self, outputs: Sequence[Any]) -> list[Data]:
-        """A reference that strays from the declared dtype is at fault, and the compiler must not be blamed."""
+        """A reference that strays from the declared dtype is at fault, not the compiler."""
         values = [to_data(output) for output in outputs]
         for value, info in zip(values, self.model.proto.graph.output, strict=True):
             elem_type = info.type.tensor_type.elem_type
