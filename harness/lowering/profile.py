@@ -11,6 +11,13 @@ WORKAROUNDS: dict[str, str] = {
     "safe-divisor": "integer division traps on the masked lanes of a vector, and on a zero divisor",
     "f16-casts": "casts between f32 and f16 lose subnormals on the generic CPU",
     "bf16-casts": "a cast to bf16 and back is folded away, and the rounding with it",
+    "f64-math": "f64 ceil, asin, acos and tanh do not link, and f64 erf does not compile",
+    "f64-near-zero": "f64 expm1 and log1p give 0 for tiny arguments",
+    "f64-remainder": "the f64 remainder does not link",
+    "trigonometry": "f32 sin, cos and tan are wrong for large arguments, and the f64 ones do not link",
+    "arc-tangent": "f32 atan and atan2 are inexact and wrong on zeros, and the f64 ones do not link",
+    "hyperbolics": "sinh, cosh and their kin lose tiny arguments, and overflow early",
+    "power": "pow is inexact, and NaN for a negative base",
 }
 
 _PROFILES: dict[str, frozenset[str]] = {

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import functools
 
+import numpy as np
+
 from harness.lowering.core import layout
 from harness.lowering.core.builder import workaround
+from harness.lowering.core.control import iterate
 from harness.lowering.core.creation import as_tensor, natural_dtype
-from harness.lowering.core.dtypes import DType, bool_, complex_of, promote
+from harness.lowering.core.dtypes import DType, bool_, complex_of, float64, integer, promote
+from harness.lowering.core.folding import fold_all
 from harness.lowering.core.nodes import Pointwise
 from harness.lowering.core.tensor import Operand, Tensor
 
@@ -121,7 +125,26 @@ def divide(a: Operand, b: Operand) -> Tensor:
 
 def remainder(a: Operand, b: Operand) -> Tensor:
     """C's `fmod`: the sign is the dividend's."""
-    return apply("rem", a, b) if result_type(a, b).is_float else _divide_integers("rem", a, b)
+    (x, y), dtype = promoted(a, b)
+    if not dtype.is_float:
+        return _divide_integers("rem", a, b)
+    if dtype == float64 and workaround("f64-remainder") and fold_all([x, y]) is None:
+        return rounded(_long_division(*layout.broadcast(x, y)), dtype)
+    return apply("rem", a, b)
+
+
+def _long_division(x: Tensor, y: Tensor) -> Tensor:
+    """The remainder of floats, by taking off the largest `y * 2**k` that fits, which is exact, until none does."""
+    word, digits = integer(x.dtype.bits, signed=True), int(np.finfo(x.dtype.numpy).nmant)
+    divisor = pointwise("bitcast", abs(y), dtype=word)
+
+    def step(rest: Tensor) -> list[Tensor]:
+        doublings = pointwise("bitcast", rest, dtype=word) - divisor & -(1 << digits)
+        return [rest - pointwise("bitcast", divisor + doublings, dtype=x.dtype)]
+
+    start = where(is_inf(x) | ~(abs(y) > 0), float("nan"), abs(x))
+    [rest] = iterate(x.shape, [start], lambda rest: rest >= abs(y), step)
+    return where(pointwise("bitcast", x, dtype=word) < 0, -rest, rest)
 
 
 def _divide_integers(op: str, a: Operand, b: Operand) -> Tensor:
