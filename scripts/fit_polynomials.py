@@ -75,7 +75,7 @@ def shortest(name: str, fit: Fit, width: int) -> list[float]:
 
 def main() -> None:
     lines = [
-        '"""Polynomials by name and float width, highest power first. Written by scripts/fit_polynomials.py."""',
+        '"""Polynomials by name and width, highest power first. Written by scripts/fit_polynomials.py."""',
         "",
         "# fmt: off",
         "POLYNOMIALS: dict[tuple[str, int], tuple[float, ...]] = {",

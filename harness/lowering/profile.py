@@ -18,11 +18,16 @@ WORKAROUNDS: dict[str, str] = {
     "arc-tangent": "f32 atan and atan2 are inexact and wrong on zeros, and the f64 ones do not link",
     "hyperbolics": "sinh, cosh and their kin lose tiny arguments, and overflow early",
     "power": "pow is inexact, and NaN for a negative base",
+    "vmvx-math": "f32 asin and acos do not compile, remainders are wrong, and rounding loses the sign of 0",
+    "vmvx-nan": "x != x is folded to false",
+    "vmvx-casts": "floats are rounded on their way to integers, and most f64 casts do not compile",
+    "vmvx-small-integers": "8- and 16-bit integers neither wrap nor count as unsigned",
 }
 
 _PROFILES: dict[str, frozenset[str]] = {
-    "default": frozenset(WORKAROUNDS),
-    "vmvx": frozenset(WORKAROUNDS),
+    "default": frozenset(name for name in WORKAROUNDS if not name.startswith("vmvx-")),
+    # VMVX has these functions from libm, and folds (a + b) - a to b, which undoes their replacements.
+    "vmvx": frozenset(WORKAROUNDS) - {"power", "f64-near-zero"},
     "plain": frozenset(),
 }
 

@@ -17,11 +17,21 @@ from harness.lowering.core.dtypes import (
     float8_e8m0fnu,
     float16,
     float32,
+    float64,
     int32,
     int64,
     integer,
 )
-from harness.lowering.core.elementwise import imag, is_nan, make_complex, minimum, pointwise, real, where
+from harness.lowering.core.elementwise import (
+    apply,
+    imag,
+    is_nan,
+    make_complex,
+    minimum,
+    pointwise,
+    real,
+    where,
+)
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
 
@@ -48,8 +58,27 @@ def convert(x: Tensor, dtype: DType, *, saturate: bool = False) -> Tensor:
         return _narrow(x, dtype, saturate)
     if source.is_float and dtype.is_integer and dtype.bits < 64 and dtype != int32:
         # A direct conversion of a value out of range is poison; NumPy and onnxruntime wrap it.
-        x = pointwise("convert", x, dtype=int64 if dtype.bits == 32 else int32)
+        x = convert(x, int64 if dtype.bits == 32 else int32)
+    if workaround("vmvx-casts") and (result := _convert_on_vmvx(x, dtype)) is not None:
+        return result
     return pointwise("convert", x, dtype=dtype)
+
+
+def _convert_on_vmvx(x: Tensor, dtype: DType) -> Tensor | None:
+    """The conversions that VMVX lacks or gets wrong."""
+    if x.dtype == float32 and dtype.is_integer:
+        return pointwise("convert", where(x < 0, -apply("floor", -x), apply("floor", x)), dtype=dtype)
+    if x.dtype == float64 and dtype.is_integer:
+        bits = bitcast(x, dtypes.uint64)
+        mantissa, exponent = (bits | 1 << 52) << 11, bits >> 52 & 0x7FF
+        size = where(exponent < 1023, 0, mantissa >> (1023 + 63 - exponent & 63))
+        return where(x < 0, -size, size).to(dtype)
+    if x.dtype == float64:
+        return _narrow(x, dtype, saturate=False)
+    if dtype == float64 and not x.dtype.is_float and x.dtype.bits < 64:
+        # Beside 2**52 + 2**51, whose last place is 1, an integer is the float's low bits.
+        return bitcast(x.to(int64) + 0x4338000000000000, float64) - 1.5 * 2.0**52
+    return None
 
 
 def bitcast(x: Tensor, dtype: DType) -> Tensor:

@@ -1,4 +1,4 @@
-"""Polynomials by name and float width, highest power first. Written by scripts/fit_polynomials.py."""
+"""Polynomials by name and width, highest power first. Written by scripts/fit_polynomials.py."""
 
 # fmt: off
 POLYNOMIALS: dict[tuple[str, int], tuple[float, ...]] = {

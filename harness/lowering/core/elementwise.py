@@ -10,7 +10,7 @@ from harness.lowering.core import layout
 from harness.lowering.core.builder import workaround
 from harness.lowering.core.control import iterate
 from harness.lowering.core.creation import as_tensor, natural_dtype
-from harness.lowering.core.dtypes import DType, bool_, complex_of, float64, integer, promote
+from harness.lowering.core.dtypes import DType, bool_, complex_of, float64, int32, integer, promote
 from harness.lowering.core.folding import fold_all
 from harness.lowering.core.nodes import Pointwise
 from harness.lowering.core.tensor import Operand, Tensor
@@ -51,11 +51,17 @@ def rounded(wide: Tensor, dtype: DType) -> Tensor:
 
 def apply(op: str, *operands: Operand) -> Tensor:
     wide, dtype = promoted(*operands)
-    return rounded(pointwise(op, *wide), dtype)
+    return rounded(pointwise(op, *(_in_registers(wide) if op in ("shr", "min", "max") else wide)), dtype)
+
+
+def _in_registers(operands: list[Tensor]) -> list[Tensor]:
+    """For the ops that read an integer's top bits, which VMVX keeps in 32 whatever its type."""
+    small = operands[0].dtype.is_integer and operands[0].dtype.bits < 32
+    return [x.to(int32) for x in operands] if small and workaround("vmvx-small-integers") else operands
 
 
 def compare(op: str, a: Operand, b: Operand) -> Tensor:
-    return pointwise(op, *promoted(a, b)[0], dtype=bool_)
+    return pointwise(op, *_in_registers(promoted(a, b)[0]), dtype=bool_)
 
 
 def where(condition: Operand, a: Operand, b: Operand) -> Tensor:
@@ -128,13 +134,13 @@ def remainder(a: Operand, b: Operand) -> Tensor:
     (x, y), dtype = promoted(a, b)
     if not dtype.is_float:
         return _divide_integers("rem", a, b)
-    if dtype == float64 and workaround("f64-remainder") and fold_all([x, y]) is None:
+    if workaround("f64-remainder" if dtype == float64 else "vmvx-math") and fold_all([x, y]) is None:
         return rounded(_long_division(*layout.broadcast(x, y)), dtype)
     return apply("rem", a, b)
 
 
 def _long_division(x: Tensor, y: Tensor) -> Tensor:
-    """The remainder of floats, by taking off the largest `y * 2**k` that fits, which is exact, until none does."""
+    """The remainder of floats: it takes off the largest `y * 2**k` that fits, exactly, until none does."""
     word, digits = integer(x.dtype.bits, signed=True), int(np.finfo(x.dtype.numpy).nmant)
     divisor = pointwise("bitcast", abs(y), dtype=word)
 
@@ -142,13 +148,14 @@ def _long_division(x: Tensor, y: Tensor) -> Tensor:
         doublings = pointwise("bitcast", rest, dtype=word) - divisor & -(1 << digits)
         return [rest - pointwise("bitcast", divisor + doublings, dtype=x.dtype)]
 
-    start = where(is_inf(x) | ~(abs(y) > 0), float("nan"), abs(x))
+    start = where(is_inf(x) | is_nan(y) | (y == 0), float("nan"), abs(x))
     [rest] = iterate(x.shape, [start], lambda rest: rest >= abs(y), step)
     return where(pointwise("bitcast", x, dtype=word) < 0, -rest, rest)
 
 
 def _divide_integers(op: str, a: Operand, b: Operand) -> Tensor:
     (x, y), dtype = promoted(a, b)
+    x, y = _in_registers([x, y])
     known = y.constant()
     harmless = known is not None and known.size == 1 and known.flat[0] > 0
     if harmless or not workaround("safe-divisor"):
@@ -227,6 +234,8 @@ def clip(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
 
 
 def is_nan(x: Tensor) -> Tensor:
+    if x.dtype.is_float and workaround("vmvx-nan"):
+        return abs(x) != maximum(x, -x)
     return x != x
 
 

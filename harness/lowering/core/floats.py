@@ -55,7 +55,7 @@ def is_finite(x: Tensor) -> Tensor:
 
 
 def is_whole(x: Tensor) -> Tensor:
-    """True of infinities too. LLVM would turn `floor(x) == x` into a call to `trunc`, which IREE cannot link."""
+    """True of infinities too. LLVM turns `floor(x) == x` into a call to `trunc`, which IREE cannot link."""
     return (x - apply("floor", x) == 0) | (abs(x) == math.inf)
 
 
@@ -97,7 +97,7 @@ def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
 
 
 def next_after(x: Operand, towards: Operand) -> Tensor:
-    """The neighbour of `x` in its own type. It works on the bits alone, since arithmetic may flush subnormals."""
+    """The neighbour of `x` in its own type, from the bits alone, since arithmetic may flush subnormals."""
     dtype = result_type(x, towards)
     a, b = promoted(x, towards)[0]
     top = -(1 << dtype.bits - 1)

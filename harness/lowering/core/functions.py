@@ -29,7 +29,7 @@ def _plain(op: str) -> Function:
 
 
 def _replaces(op: str, name: str, *, f32: str | None = None) -> Callable[[Function], Function]:
-    """Makes a function stand in for `op` under workaround `name`; on float32 under `f32`, if that is given."""
+    """Stands in for `op` under workaround `name`. `f32` names another for float32, or with "" none."""
 
     def decorate(replacement: Function) -> Function:
         def choose(*operands: Tensor) -> Tensor:
@@ -59,7 +59,12 @@ def _ceil(x: Tensor) -> Tensor:
 
 
 def round_even(x: Tensor) -> Tensor:
-    return apply("round", x) if x.dtype.is_float else x
+    return _round(x) if x.dtype.is_float else x
+
+
+@_replaces("round", "vmvx-math")
+def _round(x: Tensor) -> Tensor:
+    return copysign(apply("round", x), x)
 
 
 def trunc(x: Tensor) -> Tensor:
@@ -109,12 +114,12 @@ def atan(x: Tensor) -> Tensor:
     return atan2(x, 1)
 
 
-@_replaces("asin", "f64-math", f32="")
+@_replaces("asin", "f64-math", f32="vmvx-math")
 def asin(x: Tensor) -> Tensor:
     return arc_tangent(x, sqrt((1 - x) * (1 + x)))
 
 
-@_replaces("acos", "f64-math", f32="")
+@_replaces("acos", "f64-math", f32="vmvx-math")
 def acos(x: Tensor) -> Tensor:
     return arc_tangent(sqrt((1 - x) * (1 + x)), x)
 

@@ -31,7 +31,7 @@ _MULTIPLIED = 4  # a higher power of a float would lose more than two last place
 
 
 def power(base: Operand, exponent: Operand) -> Tensor:
-    """In the operands' common type, which may be an integer type. Floats have the special cases of C's `pow`."""
+    """In the operands' common type, which may be an integer type. The special cases are C's."""
     (x, y), dtype = promoted(base, exponent)
     known = y.constant()
     fixed = known.item() if known is not None and known.size == 1 else None
@@ -75,7 +75,7 @@ def _integer_power(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _logarithm(x: Tensor) -> Pair:
-    """Of a positive, finite `x`: with m within a factor of sqrt(2) of 1, ln(m) is 2 atanh((m - 1) / (m + 1))."""
+    """Of a positive, finite `x`, scaled to an m near 1: ln(m) is 2 atanh((m - 1) / (m + 1))."""
     fraction, exponent = frexp(x)
     low = fraction < math.sqrt(0.5)
     m, exponent = where(low, 2 * fraction, fraction), where(low, exponent - 1, exponent)
