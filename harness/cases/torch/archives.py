@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,11 +15,11 @@ from torch.export.graph_signature import ConstantArgument
 from torch.utils import _pytree as pytree
 
 from harness.cases.case import Subject
-from harness.cases.torch.arrays import NoArrayForm, to_array, to_tensor
+from harness.cases.torch.arrays import NoArrayForm, to_tensor
 from harness.cases.torch.eager import Arguments, Eager, input_names, seeded, user_inputs
-from harness.cases.torch.export import TorchRefusal, brief, quietly
+from harness.cases.torch.export import TorchRefusal, brief, fresh, quietly
 from harness.cases.torch.redraw import variations
-from harness.cases.torch.shapes import evaluate, input_values, resized, symbol_sizes
+from harness.cases.torch.shapes import evaluate, input_values, named_symbols, resized, symbol_sizes
 from harness.cases.torch.subject import Inputs, torch_subject
 from harness.errors import LoadError
 
@@ -81,8 +82,7 @@ def _pt2_subject(path: Path, given: dict[str, np.ndarray], dims: Mapping[str, in
     with quietly():
         eager = Eager(program.module(), example, program)
     inputs = eager.arrays(example)
-    symbols = [str(symbol) for symbol in symbol_sizes(program, inputs)]
-    _check_names("--dim", dims, symbols)
+    _check_names("--dim", dims, list(named_symbols(program)))
     _check_names("--input", given, input_names(program))
     inputs = resized(program, inputs, dims) or inputs
     for index, (name, value) in enumerate(zip(input_names(program), input_values(program), strict=True)):
@@ -115,16 +115,20 @@ def _check_type(name: str, array: np.ndarray, example: np.ndarray, shape: Any) -
         )
 
 
+def _random(shape: list[int], dtype: torch.dtype) -> torch.Tensor:
+    """Integers are 0 or 1, which are valid as most indices."""
+    inexact = dtype.is_floating_point or dtype.is_complex
+    return (torch.randn(shape) if inexact else torch.randint(2, shape)).to(dtype)
+
+
 def _generate(program: ExportedProgram, seed: int) -> Arguments:
-    """For a file saved without examples. Integers are 0 or 1, which are valid as most indices."""
+    """For a file saved without examples."""
     symbols = symbol_sizes(program, None)
 
     def draw(value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
             return evaluate(value, symbols)
-        shape = [evaluate(size, symbols) for size in value.shape]
-        inexact = value.is_floating_point() or value.is_complex()
-        return (torch.randn(shape) if inexact else torch.randint(2, shape)).to(value.dtype)
+        return _random([evaluate(size, symbols) for size in value.shape], value.dtype)
 
     values = iter(input_values(program))
     with seeded(seed):
@@ -144,11 +148,12 @@ def _torchscript_subject(path: Path, given: dict[str, np.ndarray], seed: int) ->
             formals = module.forward.schema.arguments[1:]
     except Exception as error:
         raise LoadError(f"torch {torch.__version__} cannot load it: {brief(error)}") from error
-    args = _torchscript_arguments(module, formals, given)
+    _check_names("--input", given, [formal.name for formal in formals])
+    args = _torchscript_arguments(path, formals, _stored_inputs(path) | given, seed)
     try:
         with quietly():
-            # The converter runs the module it is given, and so changes its buffers.
-            program = TS2EPConverter(torch.jit.load(path, map_location="cpu"), _copies(args)).convert()
+            # The converter runs the module that it is given, and so changes its buffers.
+            program = TS2EPConverter(copy.deepcopy(module), fresh(args)).convert()
     except Exception as error:
         raise TorchRefusal("export", error) from error
     eager = Eager(module, (args, {}), program)
@@ -156,23 +161,48 @@ def _torchscript_subject(path: Path, given: dict[str, np.ndarray], seed: int) ->
     return torch_subject(program, eager, inputs, () if given else variations(inputs, seed))
 
 
-def _copies(args: tuple[Any, ...]) -> tuple[Any, ...]:
-    return pytree.tree_map_only(torch.Tensor, lambda tensor: to_tensor(to_array(tensor)), args)
+def _stored_inputs(path: Path) -> dict[str, np.ndarray]:
+    """Example inputs by name, from a `.npz` file beside the archive."""
+    file = path.with_suffix(".npz")
+    if not file.is_file():
+        return {}
+    try:
+        with np.load(file, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
+        raise LoadError(f"cannot read the inputs in {file}: {error}") from error
 
 
-def _torchscript_arguments(module: Any, formals: list[Any], given: dict[str, np.ndarray]) -> tuple[Any, ...]:
-    """A traced archive keeps its example inputs. A scripted one has not even their shapes."""
-    _check_names("--input", given, [formal.name for formal in formals])
-    traced = module._c._retrieve_traced_inputs().get("forward", [])
+def _torchscript_arguments(
+    path: Path, formals: list[Any], given: dict[str, np.ndarray], seed: int
+) -> tuple[Any, ...]:
+    traced = {} if all(formal.name in given for formal in formals) else _traced_inputs(path, seed)
     args = []
     for index, formal in enumerate(formals):
         if formal.name in given:
             array = given[formal.name]
             args.append(array.item() if str(formal.type) in ("int", "float", "bool") else to_tensor(array))
-        elif index < len(traced):
+        elif index in traced:
             args.append(traced[index])
         elif formal.has_default_value():
             args.append(formal.default_value)
         else:
-            raise LoadError(f"the archive has no example inputs: add --input {formal.name}=FILE.npy")
-    return _copies(tuple(args))
+            ways = f"add --input {formal.name}=FILE.npy, or put it in {path.with_suffix('.npz').name}"
+            raise LoadError(f"the archive does not hold the shape of '{formal.name}': {ways}")
+    return tuple(args)
+
+
+def _traced_inputs(path: Path, seed: int) -> dict[int, torch.Tensor]:
+    """By position. A traced archive keeps its inputs' shapes, but no values; a scripted one keeps neither."""
+    try:
+        with quietly():
+            module = torch.jit.load(path, map_location="cpu", _restore_shapes=True)
+    except RuntimeError:
+        return {}
+    types = [value.type() for value in module.forward.graph.inputs()][1:]
+    with seeded(seed):
+        return {
+            index: _random(kind.sizes(), kind.dtype())
+            for index, kind in enumerate(types)
+            if isinstance(kind, torch.TensorType) and kind.sizes() is not None
+        }

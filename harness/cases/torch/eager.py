@@ -60,7 +60,9 @@ class Eager:
         self._state = {
             spec.arg.name: spec.target
             for spec in program.graph_signature.input_specs
+            # A trace also keeps its constants as buffers, which the original does not have.
             if spec.kind in (InputKind.PARAMETER, InputKind.BUFFER)
+            and _attribute(module, spec.target) is not None
         }
         self._written = _written_in_graph(program)
         self.random = False  # whether any run has drawn random numbers
@@ -138,5 +140,5 @@ def _like(example: Any, array: np.ndarray) -> Any:
 def _attribute(module: torch.nn.Module, path: str) -> Any:
     value: Any = module
     for name in path.split("."):
-        value = getattr(value, name)
+        value = getattr(value, name, None)
     return value

@@ -13,7 +13,8 @@ from harness.runner.compare import compare
 Run = Callable[[Sequence[Any], int], Sequence[np.ndarray]]
 
 _DRAWS = 200
-_MARGIN = 0.5  # how far a statistic may lie outside PyTorch's range, as a share of that range
+_DEVIATIONS = 4.5  # a right answer lies further from the mean about once in 100,000 times
+_MOST_RANKED = 1000  # elements of one output
 _MOST_LEVELS = 16  # an element with no more distinct values than this is taken to be discrete
 
 
@@ -82,19 +83,35 @@ def _impossible_value(values: np.ndarray, table: np.ndarray, slack: float) -> st
 
 def _unusual_ranks(values: np.ndarray, table: np.ndarray, slack: float) -> str | None:
     """Ranks each element among its draws, which needs no moments and works for any distribution."""
-    statistics = []
-    for index, row in enumerate([values, *table]):
-        others = np.delete(table, max(index - 1, 0), axis=0)
-        near = slack * (np.abs(row) + 0.1)
-        below, above = (others < row - near).mean(axis=0), (others > row + near).mean(axis=0)
-        rank = below - above
-        outside = (below == 1) | (above == 1)
-        statistics.append([rank.mean(), np.abs(rank).mean(), outside.mean(), len(np.unique(row)) / len(row)])
-    ours, theirs = np.array(statistics[0]), np.array(statistics[1:])
-    low, high = theirs.min(axis=0), theirs.max(axis=0)
-    margin = _MARGIN * (high - low) + np.array([0.01, 0.01, 1.01 / len(values), 1.01 / len(values)])
-    names = ("centre", "spread", "share of outliers", "share of distinct values")
-    for name, value, least, most in zip(names, ours, low - margin, high + margin, strict=True):
+    step = -(-len(values) // _MOST_RANKED)
+    values, table = values[::step], table[:, ::step]
+    ours = _statistics(values, table[1:], slack)
+    theirs = [_statistics(row, np.delete(table, index, axis=0), slack) for index, row in enumerate(table)]
+    for name, value in ours.items():
+        seen = np.array([statistics[name] for statistics in theirs])
+        if name.startswith("share"):  # counts of rare events, which are far from normal
+            margin = np.ptp(seen) / 2 + 1.01 / len(values)
+            least, most = seen.min() - margin, seen.max() + margin
+        else:
+            margin = _DEVIATIONS * seen.std() + 0.01
+            least, most = min(seen.mean() - margin, seen.min()), max(seen.mean() + margin, seen.max())
         if not least <= value <= most:
             return f"its {name} is unlike that of any of {len(table)} runs of PyTorch"
     return None
+
+
+def _statistics(row: np.ndarray, others: np.ndarray, slack: float) -> dict[str, float]:
+    near = slack * (np.abs(row) + 0.1)
+
+    def ranks(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """From -1, below all of them, to 1."""
+        return (among < values - near).mean(axis=0) - (among > values + near).mean(axis=0)
+
+    signed = ranks(row, others)
+    return {
+        "centre": signed.mean(),
+        "spread": np.abs(signed).mean(),
+        "magnitude": ranks(np.abs(row), np.abs(others)).mean(),
+        "share of outliers": (np.abs(signed) == 1).mean(),
+        "share of distinct values": len(np.unique(row)) / len(row),
+    }

@@ -45,6 +45,16 @@ def symbol_sizes(program: ExportedProgram, inputs: Sequence[np.ndarray] | None) 
     return found
 
 
+def named_symbols(program: ExportedProgram) -> dict[str, Any]:
+    """Export forgets the user's names for sizes, so each goes by `INPUT.AXIS`, and by its own, as `s77`."""
+    names = {}
+    for name, value in zip(input_names(program), input_values(program), strict=True):
+        for axis, size in enumerate(_sizes(value)):
+            if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol:
+                names[f"{name}.{axis}"] = names[str(size.node.expr)] = size.node.expr
+    return names
+
+
 def evaluate(size: Any, symbols: Mapping[Any, int]) -> int:
     return int(size.node.expr.subs(symbols)) if isinstance(size, torch.SymInt) else size
 
@@ -54,19 +64,23 @@ def resized(
 ) -> list[np.ndarray] | None:
     """`inputs` repeated or cut to the sizes in `dims`, or else to other sizes. None if no size changes."""
     symbols = symbol_sizes(program, inputs)
-    changed = {}
-    for step, (symbol, size) in enumerate(symbols.items(), 1):
+    changed = dict(symbols)
+
+    def allowed(symbol: Any, size: int) -> bool:
         bounds = program.range_constraints.get(symbol)
-        options = (size + step, size + 1, max(size - 1, 2)) if dims is None else [dims.get(str(symbol), size)]
-        allowed = [option for option in options if bounds is None or bounds.lower <= option <= bounds.upper]
-        if dims is not None and not allowed:
-            raise LoadError(f"--dim {symbol}={options[0]} is outside {bounds.lower}..{bounds.upper}")
-        changed[symbol] = allowed[0] if allowed else size
+        return bounds is None or bool(bounds.lower <= size <= bounds.upper)
+
+    for step, (symbol, size) in enumerate(symbols.items() if dims is None else (), 1):
+        options = (size + step, size + 1, max(size - 1, 2))
+        changed[symbol] = next((option for option in options if allowed(symbol, option)), size)
+    for name, size in (dims or {}).items():
+        symbol = named_symbols(program)[name]
+        if not allowed(symbol, size):
+            raise LoadError(f"--dim {name}={size} is outside {program.range_constraints[symbol]}")
+        changed[symbol] = size
     if changed == symbols:
         return None
-    return [
-        _resize(array, value, changed) for array, value in zip(inputs, input_values(program), strict=True)
-    ]
+    return [_resize(x, value, changed) for x, value in zip(inputs, input_values(program), strict=True)]
 
 
 def _resize(array: np.ndarray, value: Any, symbols: Mapping[Any, int]) -> np.ndarray:
