@@ -1,0 +1,243 @@
+"""Walks a graph: gives each node to its rule, or expands it into its function body."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx import AttributeProto
+
+from harness.lowering.core.builder import current
+from harness.lowering.core.control import RanksDiffer
+from harness.lowering.core.tensor import Tensor
+from harness.lowering.errors import Malformed, Refuse, Unsupported, blame
+from harness.lowering.onnx import protos
+from harness.lowering.onnx.branching import branch
+from harness.lowering.onnx.registry import Node, find_rule
+from harness.lowering.onnx.support import FunctionKey, find_schema, function_key
+from harness.lowering.onnx.values import Optional, Value, settled
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """A graph attribute. Calling it lowers its nodes, which see the values around it."""
+
+    proto: onnx.GraphProto
+    frame: Frame
+
+    def __call__(self, *inputs: Value) -> list[Value]:
+        frame = self.frame.enter(self.proto)
+        initialized = {tensor.name for tensor in self.proto.initializer}
+        names = [info.name for info in self.proto.input if info.name not in initialized]
+        if len(inputs) != len(names):
+            raise Malformed(f"the graph {self.proto.name!r} takes {len(names)} inputs, not {len(inputs)}")
+        frame.values.update(zip(names, inputs, strict=True))
+        return frame.run(self.proto.node, [info.name for info in self.proto.output])
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What the nodes of one graph or function body can see."""
+
+    opsets: Mapping[str, int]
+    functions: Mapping[FunctionKey, onnx.FunctionProto]
+    base_dir: Path | None
+    values: ChainMap[str, Value] = field(default_factory=ChainMap)
+    types: Mapping[str, onnx.TypeProto] = field(default_factory=dict)
+    # A function's attributes, each with the frame in which it was written.
+    attributes: Mapping[str, tuple[AttributeProto, Frame]] = field(default_factory=dict)
+    prefix: str = ""  # of node names: the calls that led here
+    owner: tuple[str, str] | None = None  # inside a standard op's body, the op and node that the user wrote
+
+    def enter(self, graph: onnx.GraphProto) -> Frame:
+        types = {info.name: info.type for info in (*graph.value_info, *graph.output)}
+        frame = replace(self, values=self.values.new_child(), types=types)
+        for tensor in graph.initializer:
+            with blame("Constant", tensor.name):
+                frame.values[tensor.name] = protos.read_tensor(tensor, self.base_dir)
+        for sparse in graph.sparse_initializer:
+            with blame("Constant", sparse.values.name):
+                frame.values[sparse.values.name] = protos.read_sparse_tensor(sparse)
+        return frame
+
+    def get(self, name: str) -> Value:
+        if name not in self.values:
+            raise Malformed(f"the value {name!r} is not defined before it is used")
+        return self.values[name]
+
+    def run(
+        self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], span: range | None = None
+    ) -> list[Value]:
+        """Lowers the nodes, or those in `span`, and gives the named values."""
+        span = range(len(nodes)) if span is None else span
+        position = span.start
+        while position < span.stop:
+            node = nodes[position]
+            op, name = self.owner or (protos.op_name(node), self.prefix + protos.node_name(node, position))
+            with blame(op, name), current().location(name, op):
+                if protos.op_name(node) == "If":
+                    position = self._branch(nodes, range(position, span.stop), outputs)
+                else:
+                    self._define(node.output, self._lower(node, op, name))
+                    position += 1
+        return [self.get(name) for name in outputs]
+
+    def _define(self, names: Sequence[str], results: Sequence[Value | None]) -> None:
+        for position, name in enumerate(names):
+            if name:
+                if position >= len(results) or (value := results[position]) is None:
+                    raise Malformed(f"the op has no output {position} with these inputs and attributes")
+                self.values[name] = settled(value)
+
+    def _branch(self, nodes: Sequence[onnx.NodeProto], span: range, outputs: Sequence[str]) -> int:
+        """Lowers the `If` at the start of `span`, and says where to go on.
+
+        Where its branches differ in rank, the nodes after it move into both, more and more, until ranks agree.
+        """
+        node = nodes[span.start]
+        condition, attributes = self.get(node.input[0]), self._attributes(node)
+        if not isinstance(condition, Tensor) or set(attributes) != {"then_branch", "else_branch"}:
+            raise Malformed("it needs a condition, a then_branch and an else_branch")
+        flag = condition.item()
+
+        def side(key: str, moved: range, live: Sequence[str]) -> list[Value]:
+            frame = replace(self, values=self.values.new_child())
+            frame._define(node.output, _decode(*attributes[key])())
+            return frame.run(nodes, live, moved)
+
+        def attempt(moved: range) -> None:
+            live = [
+                name for position in range(span.start, moved.stop) for name in nodes[position].output if name
+            ]
+            if moved:
+                needed = protos.names_read(nodes[moved.stop : span.stop]).union(outputs)
+                live = [name for name in live if name in needed]
+            sides = (lambda: side("then_branch", moved, live), lambda: side("else_branch", moved, live))
+            self._define(live, branch(flag, *sides))
+
+        extra = 0
+        while True:
+            stop = min(span.start + 1 + extra, span.stop)
+            try:
+                attempt(range(span.start + 1, stop))
+                return stop
+            except (RanksDiffer, Unsupported) as error:
+                if stop == span.stop or not isinstance(error.__cause__ or error, RanksDiffer):
+                    raise
+            extra += 1 + extra // 4
+
+    def _attributes(self, node: onnx.NodeProto) -> dict[str, tuple[AttributeProto, Frame]]:
+        return {
+            attribute.name: self.attributes[attribute.ref_attr_name]
+            if attribute.ref_attr_name
+            else (attribute, self)
+            for attribute in node.attribute
+            if not attribute.ref_attr_name or attribute.ref_attr_name in self.attributes
+        }
+
+    def _lower(self, node: onnx.NodeProto, op: str, name: str) -> Sequence[Value | None]:
+        domain = protos.domain_of(node)
+        opset = self.opsets.get(domain, 1)
+        inputs = [self.get(source) if source else None for source in node.input]
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        attributes = self._attributes(node)
+        if rule := find_rule(domain, node.op_type, opset):
+            shapes = [protos.declared_shape(self.types[x]) if x in self.types else None for x in node.output]
+            about = Node(name, opset, list(node.output), [None if x is None else len(x) for x in shapes])
+            result = rule(inputs, {key: _decode(*entry) for key, entry in attributes.items()}, about)
+            return result if isinstance(result, list | tuple) else [result]
+        if function := self.functions.get(function_key(node)):
+            defaults = list(function.attribute_proto)
+            frame = replace(self, values=ChainMap(), prefix=f"{name}/")
+        else:
+            function, defaults = _standard_body(node, opset, inputs, attributes)
+            frame = replace(self, values=self.values.new_child(), owner=(op, name))
+        attributes = {default.name: (default, self) for default in defaults} | attributes
+        return replace(frame, attributes=attributes)._call(
+            function, inputs, [self.types.get(x) for x in node.output]
+        )
+
+    def _call(
+        self,
+        function: onnx.FunctionProto,
+        inputs: Sequence[Value | None],
+        types: Sequence[onnx.TypeProto | None],
+    ) -> list[Value | None]:
+        declared = {info.name: info.type for info in function.value_info}
+        declared |= {name: type_ for name, type_ in zip(function.output, types, strict=False) if type_}
+        frame = replace(self, opsets={**self.opsets, **protos.opsets_of(function)}, types=declared)
+        given: dict[str, Any] = dict.fromkeys(function.input) | dict(
+            zip(function.input, inputs, strict=False)
+        )
+        frame.values.update(given)
+        produced = set(given).union(*(node.output for node in function.node)) - {""}
+        names = [name for name in function.output if name in produced]
+        results = dict(zip(names, frame.run(function.node, names), strict=True))
+        return [results.get(name) for name in function.output]
+
+
+def _standard_body(
+    node: onnx.NodeProto,
+    opset: int,
+    inputs: Sequence[Value | None],
+    attributes: Mapping[str, tuple[AttributeProto, Frame]],
+) -> tuple[onnx.FunctionProto, list[AttributeProto]]:
+    """The function body that the standard gives for this node, and the default values of its attributes."""
+    schema: Any = find_schema(protos.domain_of(node), node.op_type, opset)
+    if schema is None or not (schema.has_function or schema.has_context_dependent_function):
+        raise Refuse(f"{protos.op_name(node)} has no rule for opset {opset}")
+    defaults = [entry.default_value for entry in schema.attributes.values() if entry.default_value.type]
+
+    def nearest(versions: Sequence[int]) -> int:
+        return max((version for version in versions if version <= opset), default=min(versions))
+
+    if schema.has_function:
+        body = schema.get_function_with_opset_version(nearest(schema.function_opset_versions))
+    else:
+        call = onnx.NodeProto(op_type=node.op_type, domain=node.domain, output=node.output)
+        call.input.extend(
+            "" if value is None else name for name, value in zip(node.input, inputs, strict=False)
+        )
+        for key, (attribute, _) in attributes.items():
+            call.attribute.append(attribute)
+            call.attribute[-1].name = key
+        body = schema.get_context_dependent_function_with_opset_version(
+            nearest(schema.context_dependent_function_opset_versions),
+            call.SerializeToString(),
+            [_type_of(value).SerializeToString() for value in inputs],
+        )
+    if not body:
+        raise Refuse("the standard gives no function body for these inputs and attributes")
+    return onnx.FunctionProto.FromString(body), defaults
+
+
+def _type_of(value: Value | None) -> onnx.TypeProto:
+    if value is None:
+        return onnx.TypeProto()
+    if isinstance(value, Optional):
+        return onnx.helper.make_optional_type_proto(_type_of(value.content))
+    shape = (
+        [dim if isinstance(dim, int) else None for dim in value.shape] if isinstance(value, Tensor) else None
+    )
+    tensor = onnx.helper.make_tensor_type_proto(protos.code_of(value.dtype), shape)
+    return tensor if isinstance(value, Tensor) else onnx.helper.make_sequence_type_proto(tensor)
+
+
+def _decode(attribute: AttributeProto, frame: Frame) -> Any:
+    match attribute.type:
+        case AttributeProto.STRING:
+            return attribute.s.decode()
+        case AttributeProto.STRINGS:
+            return [item.decode() for item in attribute.strings]
+        case AttributeProto.TENSOR:
+            return protos.read_tensor(attribute.t, frame.base_dir)
+        case AttributeProto.SPARSE_TENSOR:
+            return protos.read_sparse_tensor(attribute.sparse_tensor)
+        case AttributeProto.GRAPH:
+            return Subgraph(attribute.g, frame)
+    return onnx.helper.get_attribute_value(attribute)
