@@ -75,7 +75,7 @@ def _trait(leaf: Any) -> str:
 
 def rank(profiles: list[Profile]) -> list[str]:
     """The least degenerate samples first; among those, each adds the most new traits."""
-    left, order, seen = list(profiles), [], set[str]()
+    left, order, seen = list(profiles), list[str](), set[str]()
     while left and len(order) < _RANKED:
         best = min(left, key=lambda sample: (sample.penalty, -len(sample.traits - seen), -sample.size))
         left.remove(best)

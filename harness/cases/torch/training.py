@@ -74,7 +74,8 @@ def training_subject(
     def flat_step(tensors: Sequence[torch.Tensor], tracing: bool) -> list[torch.Tensor]:
         given = iter(tensors)
         filled = [next(given) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
-        return trainer.step(*pytree.tree_unflatten(filled, structure), tracing=tracing)
+        weights, buffers, state, batch = pytree.tree_unflatten(filled, structure)
+        return trainer.step(weights, buffers, state, batch, tracing)
 
     def redrawn() -> Iterator[Inputs]:
         """The next step, so that weights and step count differ too."""
