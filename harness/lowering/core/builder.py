@@ -22,6 +22,8 @@ from harness.lowering.profile import Profile
 DYNAMIC = ir.ShapedType.get_dynamic_size()
 _RESOURCE_BYTES = 4096  # larger constants are shared with MLIR, not copied into it
 _RECURSION_LIMIT = 20_000  # expressions are walked recursively, and a polynomial is a deep one
+# Loading all of IREE's dialects would take longer than lowering a small model.
+_DIALECTS = ["arith", "cf", "complex", "func", "linalg", "math", "scf", "tensor"]
 _PREDICATES = {"eq": 0, "ne": 1, "slt": 2}
 
 _current: ContextVar[Builder] = ContextVar("builder")
@@ -115,7 +117,7 @@ class Builder:
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self.context = ir.Context()
+        self.context = ir.Context(load_on_create_dialects=_DIALECTS)
         self.context.enable_multithreading(False)
         self._elements: dict[DType, ir.Type] = {}
         self._resources = 0
