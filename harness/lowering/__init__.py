@@ -13,12 +13,16 @@ from harness.lowering.profile import Profile
 from harness.lowering.user_rules import load_rules
 
 if TYPE_CHECKING:
+    from harness.lowering.aten.importer import lower_fx, lower_torch, torch_op_support
     from harness.lowering.lowered import Lowered
     from harness.lowering.onnx.importer import lower_onnx
     from harness.lowering.onnx.support import onnx_op_support
 
 _LAZY = {
     "Lowered": "lowered",
+    "lower_fx": "aten.importer",
+    "lower_torch": "aten.importer",
+    "torch_op_support": "aten.importer",
     "lower_onnx": "onnx.importer",
     "onnx_op_support": "onnx.support",
 }
@@ -32,8 +36,11 @@ __all__ = [
     "Refusal",
     "Unsupported",
     "load_rules",
+    "lower_fx",
     "lower_onnx",
+    "lower_torch",
     "onnx_op_support",
+    "torch_op_support",
 ]
 
 
