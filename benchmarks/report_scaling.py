@@ -1,5 +1,7 @@
 """How the report's cost grows from 5,000 to 50,000 results: writing it, and using it in Chromium if found.
 
+Times are CPU seconds, the best of three. In Chromium they are those of the page's process.
+
 python benchmarks/report_scaling.py [--keep DIR]
 """
 
@@ -12,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from harness.report import write_report
 from harness.results import Outcome, Result, RunWriter, Stage, current_run_info, read_run
@@ -52,9 +55,9 @@ def made_up_results(size: int) -> Iterator[Result]:
 
 def best_time(action: Callable[[], object]) -> float:
     def once() -> float:
-        start = time.perf_counter()
+        start = time.process_time()
         action()
-        return time.perf_counter() - start
+        return time.process_time() - start
 
     return min(once() for _ in range(REPEATS))
 
@@ -75,19 +78,28 @@ def measure_in_browser(chromium: str, file: Path) -> dict[str, float]:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS).new_page()
+        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+        opening, searching = zip(*(visit(browser, file) for _ in range(REPEATS)), strict=True)
+    return {"open (s)": min(opening), "first search (s)": min(searching)}
 
-        def load() -> None:
-            page.goto(file.resolve().as_uri())
-            page.wait_for_selector(".row")
 
-        def search() -> None:
-            page.fill(
-                "#search", "legalize op17" if page.input_value("#search") != "legalize op17" else "test_9"
-            )
-            page.evaluate("new Promise(requestAnimationFrame)")
+def visit(browser: Any, file: Path) -> tuple[float, float]:
+    """The time to open the page afresh, and for the first search, which also parses the messages."""
+    page = browser.new_page()
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable")
 
-        return {"open (s)": best_time(load), "search (s)": best_time(search)}
+    def clock() -> float:
+        page.evaluate("new Promise(requestAnimationFrame)")
+        metrics = devtools.send("Performance.getMetrics")["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "ProcessTime")
+
+    page.goto(file.resolve().as_uri(), timeout=0)
+    opened = clock()
+    page.fill("#search", "legalize op17")
+    searched = clock()
+    page.close()
+    return opened, searched - opened
 
 
 def main() -> None:

@@ -64,9 +64,11 @@ def scores_table(matrices: Sequence[Matrix]) -> Table:
 def op_matrices(results: Iterable[Result]) -> list[Matrix]:
     """One for ONNX and one for ATen, if they have cases. A case counts once for each op in it."""
     cases = [result for result in results if not result.variant and result.outcome != Outcome.SKIPPED]
-    uses = [(op, result) for result in cases for op in set(result.ops)]
-    onnx = [use for use in uses if not _is_torch_op(*use)]
-    aten = [use for use in uses if _is_torch_op(*use)]
+    onnx: list[tuple[str, Result]] = []
+    aten: list[tuple[str, Result]] = []
+    for result in cases:
+        for op in set(result.ops):
+            (aten if _is_torch_op(op, result) else onnx).append((op, result))
     matrices = [_matrix("ONNX ops", "op", onnx, _opsets(onnx)), _matrix("ATen ops", "op", aten, {})]
     return [matrix for matrix in matrices if matrix.rows]
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 from harness.report import text
 from harness.report.coverage import AS_IT_IS
@@ -15,65 +14,11 @@ from harness.results import Outcome, Result
 
 _MESSAGE_LIMIT = 4000  # a compiler's error can carry a whole module; results.jsonl keeps all of it
 
-
-class _Columns:
-    """Rows stored by column, each distinct value once: most results share their signature, ops and config."""
-
-    def __init__(self) -> None:
-        self._values: dict[str, dict[Hashable, int]] = {}
-        self._codes: dict[str, list[int]] = {}
-
-    def add(self, **row: Hashable) -> None:
-        if not self._codes:
-            self._values = {name: {} for name in row}
-            self._codes = {name: [] for name in row}
-        for name, value in row.items():
-            values = self._values[name]
-            self._codes[name].append(values.setdefault(value, len(values)))
-
-    def encoded(self) -> dict[str, Any]:
-        return {
-            name: {"values": list(self._values[name]), "codes": self._codes[name]} for name in self._codes
-        }
+_Columns = dict[str, Sequence[Hashable]]
 
 
 def explorer_data(found: Findings) -> tuple[str, str]:
     """JSON for the filters, and for the details, which the page parses only when it needs them."""
-    cause_numbers = {key_of(r): number for number, group in enumerate(found.causes.values()) for r in group}
-    patterns = {case: number for number, cases in enumerate(found.disagreements.values()) for case in cases}
-    index, details = _Columns(), _Columns()
-    for result in found.results:
-        key = key_of(result)
-        blame = found.blames.get(key)
-        artifacts = inside(found.merged.origins[key], result.artifacts) if result.artifacts else None
-        index.add(
-            case=text.printable(result.case),
-            config=result.config,
-            suite=result.suite or "paths",
-            kind="model" if result.suite in found.model_suites else "op",
-            variant=result.variant or AS_IT_IS,
-            outcome=result.outcome,
-            stage=result.stage,
-            verdict=result.verdict,
-            ops=tuple(result.ops),
-            cause=cause_numbers.get(key),
-            pattern=patterns.get(result.case),
-            blame=blame.side if blame else "",
-            flags=_flags(result, flaky=key in found.flaky),
-        )
-        details.add(
-            message=_shortened(result.message),
-            reproduce=result.reproduce,
-            artifacts=found.link(artifacts) if artifacts else "",
-            expected=result.expected,
-            reason=blame.reason if blame else "",
-            reference=result.reference,
-            tolerance=result.tolerance,
-            property=result.property_check,
-            error="" if result.max_error is None else f"{result.max_error:.3g}",
-            memory="" if result.peak_memory is None else text.size(result.peak_memory),
-            timings=", ".join(f"{name} {text.duration(seconds)}" for name, seconds in result.timings.items()),
-        )
     causes = [
         {
             "outcome": cause.outcome,
@@ -86,8 +31,62 @@ def explorer_data(found: Findings) -> tuple[str, str]:
         }
         for cause in found.causes
     ]
-    summary = {"count": len(found.results), "causes": causes, "columns": index.encoded()}
-    return _script_json(summary), _script_json(details.encoded())
+    index = {"count": len(found.results), "causes": causes, "columns": _encoded(_filter_columns(found))}
+    return _script_json(index), _script_json(_encoded(_detail_columns(found)))
+
+
+def _filter_columns(found: Findings) -> _Columns:
+    results = found.results
+    keys = [key_of(result) for result in results]
+    causes = {key_of(r): number for number, group in enumerate(found.causes.values()) for r in group}
+    patterns = {case: number for number, cases in enumerate(found.disagreements.values()) for case in cases}
+    return {
+        "case": [text.printable(r.case) for r in results],
+        "config": [r.config for r in results],
+        "suite": [r.suite or "paths" for r in results],
+        "kind": ["model" if r.suite in found.model_suites else "op" for r in results],
+        "variant": [r.variant or AS_IT_IS for r in results],
+        "outcome": [r.outcome for r in results],
+        "stage": [r.stage for r in results],
+        "verdict": [r.verdict for r in results],
+        "ops": [tuple(r.ops) for r in results],
+        "cause": [causes.get(key) for key in keys],
+        "pattern": [patterns.get(r.case) for r in results],
+        "blame": [found.blames[key].side if key in found.blames else "" for key in keys],
+        "flags": [_flags(r, flaky=key in found.flaky) for r, key in zip(results, keys, strict=True)],
+    }
+
+
+def _detail_columns(found: Findings) -> _Columns:
+    results = found.results
+    blames = [found.blames.get(key_of(result)) for result in results]
+    return {
+        "message": [r.message and _shortened(r.message) for r in results],
+        "reproduce": [r.reproduce for r in results],
+        "artifacts": [r.artifacts and _artifacts_link(found, r) for r in results],
+        "expected": [r.expected for r in results],
+        "reason": [blame.reason if blame else "" for blame in blames],
+        "reference": [r.reference for r in results],
+        "tolerance": [r.tolerance for r in results],
+        "property": [r.property_check for r in results],
+        "error": ["" if r.max_error is None else f"{r.max_error:.3g}" for r in results],
+        "memory": ["" if r.peak_memory is None else text.size(r.peak_memory) for r in results],
+        "timings": [", ".join([f"{k} {text.duration(v)}" for k, v in r.timings.items()]) for r in results],
+    }
+
+
+def _encoded(columns: _Columns) -> dict[str, object]:
+    """Stores each distinct value of a column once: most results share their config, ops and outcome."""
+    encoded: dict[str, object] = {}
+    for name, column in columns.items():
+        codes = {value: code for code, value in enumerate(dict.fromkeys(column))}
+        encoded[name] = {"values": list(codes), "codes": [codes[value] for value in column]}
+    return encoded
+
+
+def _artifacts_link(found: Findings, result: Result) -> str:
+    folder = inside(found.merged.origins[key_of(result)], result.artifacts)
+    return found.link(folder) if folder else ""
 
 
 def _flags(result: Result, *, flaky: bool) -> tuple[str, ...]:

@@ -56,5 +56,7 @@ class Table:
             f"{column.title} ({column.unit})" if column.unit else column.title for column in self.columns
         ]
         for row in (titles, *self.rows):
-            writer.writerow([text.spreadsheet(cell) if isinstance(cell, str) else cell for cell in row])
+            writer.writerow(
+                [text.spreadsheet(cell) if cell and isinstance(cell, str) else cell for cell in row]
+            )
         return buffer.getvalue()
