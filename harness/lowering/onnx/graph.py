@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,12 @@ from harness.lowering.onnx.branching import branch
 from harness.lowering.onnx.registry import Node, find_rule
 from harness.lowering.onnx.support import FunctionKey, find_schema, function_key
 from harness.lowering.onnx.values import Optional, Value, settled
+
+Step = tuple[str, onnx.NodeProto]
+
+
+def _named(nodes: Sequence[onnx.NodeProto]) -> list[Step]:
+    return [(protos.node_name(node, position), node) for position, node in enumerate(nodes)]
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class Frame:
     functions: Mapping[FunctionKey, onnx.FunctionProto]
     base_dir: Path | None
     values: ChainMap[str, Value] = field(default_factory=ChainMap)
-    types: Mapping[str, onnx.TypeProto] = field(default_factory=dict)
+    types: ChainMap[str, onnx.TypeProto] = field(default_factory=ChainMap)
     # A function's attributes, each with the frame in which it was written.
     attributes: Mapping[str, tuple[AttributeProto, Frame]] = field(default_factory=dict)
     prefix: str = ""  # of node names: the calls that led here
@@ -55,7 +62,7 @@ class Frame:
 
     def enter(self, graph: onnx.GraphProto) -> Frame:
         types = {info.name: info.type for info in (*graph.value_info, *graph.output)}
-        frame = replace(self, values=self.values.new_child(), types=types)
+        frame = replace(self, values=self.values.new_child(), types=self.types.new_child(types))
         for tensor in graph.initializer:
             with blame("Constant", tensor.name):
                 frame.values[tensor.name] = protos.read_tensor(tensor, self.base_dir)
@@ -69,21 +76,21 @@ class Frame:
             raise Malformed(f"the value {name!r} is not defined before it is used")
         return self.values[name]
 
-    def run(
-        self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], span: range | None = None
-    ) -> list[Value]:
-        """Lowers the nodes, or those in `span`, and gives the named values."""
-        span = range(len(nodes)) if span is None else span
-        position = span.start
-        while position < span.stop:
-            node = nodes[position]
-            op, name = self.owner or (protos.op_name(node), self.prefix + protos.node_name(node, position))
+    def run(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Value]:
+        """Lowers the nodes, and gives the named values."""
+        return self._run(_named(nodes), outputs)
+
+    def _run(self, steps: Sequence[Step], outputs: Sequence[str]) -> list[Value]:
+        position = 0
+        while position < len(steps):
+            own_name, node = steps[position]
+            position += 1
+            op, name = self.owner or (protos.op_name(node), self.prefix + own_name)
             with blame(op, name), current().location(name, op):
                 if protos.op_name(node) == "If":
-                    position = self._branch(nodes, range(position, span.stop), outputs)
+                    position += self._branch(node, own_name, steps[position:], outputs)
                 else:
                     self._define(node.output, self._lower(node, op, name))
-                    position += 1
         return [self.get(name) for name in outputs]
 
     def _define(self, names: Sequence[str], results: Sequence[Value | None]) -> None:
@@ -93,42 +100,37 @@ class Frame:
                     raise Malformed(f"the op has no output {position} with these inputs and attributes")
                 self.values[name] = settled(value)
 
-    def _branch(self, nodes: Sequence[onnx.NodeProto], span: range, outputs: Sequence[str]) -> int:
-        """Lowers the `If` at the start of `span`, and says where to go on.
+    def _branch(self, node: onnx.NodeProto, name: str, rest: Sequence[Step], outputs: Sequence[str]) -> int:
+        """Lowers an `If`, and says how many of the nodes after it went with it.
 
-        Where its branches differ in rank, the nodes after it move into both, more and more, until ranks agree.
+        Where its branches differ in rank, those nodes move into both, more and more, until the ranks agree.
         """
-        node = nodes[span.start]
         condition, attributes = self.get(node.input[0]), self._attributes(node)
-        if not isinstance(condition, Tensor) or set(attributes) != {"then_branch", "else_branch"}:
-            raise Malformed("it needs a condition, a then_branch and an else_branch")
+        graphs = [attributes[key][0].g for key in ("then_branch", "else_branch") if key in attributes]
+        if not isinstance(condition, Tensor) or [len(g.output) for g in graphs] != [len(node.output)] * 2:
+            raise Malformed("it needs a condition, and two branches with as many outputs as it has")
         flag = condition.item()
 
-        def side(key: str, moved: range, live: Sequence[str]) -> list[Value]:
-            frame = replace(self, values=self.values.new_child())
-            frame._define(node.output, _decode(*attributes[key])())
-            return frame.run(nodes, live, moved)
+        def side(graph: onnx.GraphProto, moved: Sequence[Step], live: Sequence[str]) -> list[Value]:
+            # One list of steps, so that an `If` inside this branch can take the moved nodes with it in turn.
+            pairs = zip(graph.output, node.output, strict=True)
+            links = [(name, onnx.helper.make_node("Identity", [info.name], [to])) for info, to in pairs]
+            return self.enter(graph)._run([*_named(graph.node), *links, *moved], live)
 
-        def attempt(moved: range) -> None:
-            live = [
-                name for position in range(span.start, moved.stop) for name in nodes[position].output if name
-            ]
-            if moved:
-                needed = protos.names_read(nodes[moved.stop : span.stop]).union(outputs)
-                live = [name for name in live if name in needed]
-            sides = (lambda: side("then_branch", moved, live), lambda: side("else_branch", moved, live))
-            self._define(live, branch(flag, *sides))
-
-        extra = 0
+        count = 0
         while True:
-            stop = min(span.start + 1 + extra, span.stop)
+            live = [x for _, source in ((name, node), *rest[:count]) for x in source.output if x]
+            if count:
+                needed = protos.names_read([later for _, later in rest[count:]]).union(outputs)
+                live = [x for x in live if x in needed]
             try:
-                attempt(range(span.start + 1, stop))
-                return stop
+                sides = (functools.partial(side, graph, rest[:count], live) for graph in graphs)
+                self._define(live, branch(flag, *sides))
+                return count
             except (RanksDiffer, Unsupported) as error:
-                if stop == span.stop or not isinstance(error.__cause__ or error, RanksDiffer):
+                if count == len(rest) or not isinstance(error.__cause__ or error, RanksDiffer):
                     raise
-            extra += 1 + extra // 4
+            count = min(count + 1 + count // 4, len(rest))
 
     def _attributes(self, node: onnx.NodeProto) -> dict[str, tuple[AttributeProto, Frame]]:
         return {
@@ -170,7 +172,7 @@ class Frame:
     ) -> list[Value | None]:
         declared = {info.name: info.type for info in function.value_info}
         declared |= {name: type_ for name, type_ in zip(function.output, types, strict=False) if type_}
-        frame = replace(self, opsets={**self.opsets, **protos.opsets_of(function)}, types=declared)
+        frame = replace(self, opsets={**self.opsets, **protos.opsets_of(function)}, types=ChainMap(declared))
         given: dict[str, Any] = dict.fromkeys(function.input) | dict(
             zip(function.input, inputs, strict=False)
         )

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 
 from harness.lowering.core.creation import full, grid
-from harness.lowering.core.dtypes import int64
+from harness.lowering.core.dtypes import float64, int64, integer
 from harness.lowering.core.elementwise import maximum, minimum, where
 from harness.lowering.core.indexing import index_select, take, take_along, wrap_negative
 from harness.lowering.core.layout import along, with_shape
@@ -54,7 +54,9 @@ def _reducing(
 ) -> Tensor:
     if reduction == "mean":
         counts = write(full(x.shape, 1, int64), full(updates.shape, 1, int64), operator.add)
-        return (write(x, updates, operator.add) / counts).to(x.dtype)
+        wide = float64 if x.dtype.is_float else integer(64, signed=x.dtype.kind == "int")
+        total, counts = write(x.to(wide), updates.to(wide), operator.add), counts.to(wide)
+        return (total / counts if x.dtype.is_float else total // counts).to(x.dtype)
     if reduction not in _REDUCTIONS:
         raise Malformed(f"unknown reduction {reduction!r}")
     return write(x, updates, _REDUCTIONS[reduction])
