@@ -1,0 +1,130 @@
+"""Convolutions. Images are `(batch, channels, *spatial)`, with any number of spatial axes.
+
+Small floats accumulate in float32. Integers accumulate in their own type, so widen them first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from iree.compiler import ir
+
+from harness.lowering.core import sliding
+from harness.lowering.core.contraction import contract, matmul
+from harness.lowering.core.dims import Dim, Shape, is_static, nonnegative, product
+from harness.lowering.core.elementwise import imag, make_complex, promoted, real, rounded
+from harness.lowering.core.layout import along, flatten, move_axis, swap_axes, unflatten, view, with_shape
+from harness.lowering.core.reduction import reduce_sum
+from harness.lowering.core.slicing import flip
+from harness.lowering.core.sliding import Window
+from harness.lowering.core.tensor import Tensor
+from harness.lowering.errors import Malformed
+
+_DENSE = {1: "conv_1d_ncw_fcw", 2: "conv_2d_nchw_fchw", 3: "conv_3d_ncdhw_fcdhw"}
+
+
+def convolve(x: Tensor, w: Tensor, bias: Tensor | None, window: Window, groups: int = 1) -> Tensor:
+    """`w` is `(filters, channels // groups, *window sizes)`."""
+    _check(x, w, window, groups)
+    (x, w), dtype = promoted(x, w)
+    x = with_shape(x, (x.shape[0], w.shape[1] * groups, *x.shape[2:]))
+    return rounded(_biased(_convolve(x, w, window, groups), bias), dtype)
+
+
+def _check(x: Tensor, w: Tensor, window: Window, groups: int) -> None:
+    if not x.rank == w.rank == len(window) + 2 or not window:
+        raise Malformed(f"weights of shape {list(w.shape)} do not fit an input of shape {list(x.shape)}")
+    if groups < 1 or (is_static(w.shape[0]) and w.shape[0] % groups):
+        raise Malformed(f"weights of shape {list(w.shape)} cannot be split into {groups} groups")
+
+
+def _biased(y: Tensor, bias: Tensor | None) -> Tensor:
+    return y if bias is None else y + along(bias, 1, y)
+
+
+def _convolve(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
+    if x.dtype.is_complex:
+        p, q, r, s = (_convolve(f(x), g(w), window, groups) for f in (real, imag) for g in (real, imag))
+        return make_complex(p - s, q + r)
+    shape = (x.shape[0], w.shape[0], *sliding.counts(window, x.shape[2:]))
+    w = with_shape(w, (*w.shape[:2], *(slide.size for slide in window)))
+    if groups == 1 and len(window) in _DENSE:
+        return _named(_DENSE[len(window)], sliding.padded(x, window), w, shape, window)
+    return _by_reduction(x, w, window, groups).reshape(shape)
+
+
+def _named(name: str, x: Tensor, w: Tensor, shape: Shape, window: Window) -> Tensor:
+    def attribute(values: list[int]) -> ir.Attribute:
+        return ir.DenseElementsAttr.get(np.array(values, np.int64))
+
+    strides, dilations = [slide.stride for slide in window], [slide.dilation for slide in window]
+    return contract(f"linalg.{name}", x, w, shape, strides=attribute(strides), dilations=attribute(dilations))
+
+
+def _grouped(x: Tensor, axis: int, groups: int) -> Tensor:
+    return unflatten(x, axis, [groups, x.shape[axis] // groups])
+
+
+def _by_reduction(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
+    rank = len(window)
+    blocks, w = sliding.patches(_grouped(x, 1, groups), window), _grouped(w, 0, groups)
+    loops = (x.shape[0], *w.shape[:2], *blocks.shape[3 : 3 + rank], *w.shape[2:])
+    channel, taps = 3 + rank, range(4 + rank, 4 + 2 * rank)
+    inputs = view(blocks, loops, [0, 1, channel, *range(3, channel), *taps])
+    return reduce_sum(inputs * view(w, loops, [1, 2, channel, *taps]), [channel, *taps])
+
+
+def convolve_transposed(
+    x: Tensor, w: Tensor, bias: Tensor | None, window: Window, lengths: Sequence[Dim], groups: int = 1
+) -> Tensor:
+    """The adjoint of `convolve` on an image of these spatial `lengths`, and so its gradient for the input.
+
+    `w` is `(channels of x, channels of the result // groups, *window sizes)`.
+    """
+    _check(x, w, window, groups)
+    (x, w), dtype = promoted(x, w)
+    w = _grouped(with_shape(w, (*w.shape[:2], *(slide.size for slide in window))), 0, groups)
+    x = with_shape(x, (x.shape[0], groups * w.shape[1], *x.shape[2:]))
+    lengths = list(map(nonnegative, lengths))
+    method = _by_flipping if all(slide.stride == 1 for slide in window) else _by_overlap
+    return rounded(_biased(method(x, w, window, lengths), bias), dtype)
+
+
+def _by_flipping(x: Tensor, w: Tensor, window: Window, lengths: Sequence[Dim]) -> Tensor:
+    mirrored = [
+        slide.padded(slide.span - 1 - slide.before, length + slide.before - size)
+        for slide, length, size in zip(window, lengths, x.shape[2:], strict=True)
+    ]
+    filters = flatten(swap_axes(flip(w, range(3, w.rank)), 1, 2), 0, 2)
+    return _convolve(x, filters, mirrored, int(w.shape[0]))
+
+
+def _by_overlap(x: Tensor, w: Tensor, window: Window, lengths: Sequence[Dim]) -> Tensor:
+    """A matrix product and col2im. Spreading `x` out with zeros would multiply the work by the strides."""
+    groups, channels, filters, *sizes = w.shape
+    pixels = x.reshape((x.shape[0], groups, channels, product(x.shape[2:])))
+    columns = matmul(swap_axes(flatten(w, 2)), pixels)
+    blocks = columns.reshape((x.shape[0], groups * filters, *sizes, *x.shape[2:]))
+    return sliding.overlap_add(sliding.swap_groups(blocks, len(window)), window, lengths)
+
+
+def weight_gradient(x: Tensor, gradient: Tensor, window: Window, groups: int = 1) -> Tensor:
+    """The gradient of `convolve` for its weights, from its input and the gradient of its result."""
+    (x, gradient), dtype = promoted(x, gradient)
+    rank, sizes = len(window), [slide.size for slide in window]
+    # A transposed convolution's output padding can leave room for windows that have no gradient.
+    exact = [
+        replace(slide, after=slide.after + slide.covered(count) - length)
+        if slide.count(length) != count
+        else slide
+        for slide, count, length in zip(window, gradient.shape[2:], x.shape[2:], strict=True)
+    ]
+    samples = x.shape[0] * product(gradient.shape[2:])
+    channels, filters = x.shape[1] // groups, gradient.shape[1] // groups
+    blocks = sliding.patches(_grouped(x, 1, groups), exact)
+    blocks = move_axis(move_axis(blocks, 2, 2 + rank), 1, 0)
+    rows = swap_axes(gradient, 0, 1).reshape((groups, filters, samples))
+    result = matmul(rows, blocks.reshape((groups, samples, channels * product(sizes))))
+    return rounded(result.reshape((gradient.shape[1], channels, *sizes)), dtype)

@@ -1,0 +1,84 @@
+"""Convolutions."""
+
+from __future__ import annotations
+
+from harness.lowering.core import convolution, sliding
+from harness.lowering.core.dims import Dim, nonnegative, smax
+from harness.lowering.core.layout import with_shape
+from harness.lowering.core.tensor import Tensor
+from harness.lowering.errors import Malformed
+from harness.lowering.onnx.registry import Node, rule
+from harness.lowering.onnx.window import Ints, centred, read_window
+
+
+@rule("Conv")
+def conv(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Tensor:
+    sizes = kernel_shape or w.shape[2:]
+    window = read_window(
+        x.shape[2:], sizes, auto_pad=auto_pad, dilations=dilations, pads=pads, strides=strides
+    )
+    return convolution.convolve(x, w, bias, window, group)
+
+
+@rule("ConvTranspose")
+def conv_transpose(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    output_padding: Ints = (),
+    output_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Tensor:
+    spatial, same = x.shape[2:], auto_pad.startswith("SAME")
+    pads = pads if auto_pad == "NOTSET" and not output_shape else ()
+    window = read_window(
+        spatial, kernel_shape or w.shape[2:], dilations=dilations, pads=pads, strides=strides
+    )
+    extra = output_padding or [0] * len(window)
+    if len(extra) != len(window) or len(output_shape) not in (0, len(window), x.rank):
+        raise Malformed(f"output_padding or output_shape does not fit {len(window)} spatial axes")
+    whole = [slide.covered(size) + more for slide, size, more in zip(window, spatial, extra, strict=True)]
+    lengths: list[Dim] = whole
+    if output_shape or same:
+        strided = [size * slide.stride for slide, size in zip(window, spatial, strict=True)]
+        lengths = [*output_shape[-len(window) :]] or strided
+        window = [
+            centred(slide, smax(size - length, 0), auto_pad)
+            for slide, size, length in zip(window, whole, lengths, strict=True)
+        ]
+    return convolution.convolve_transposed(x, w, bias, window, lengths, group)
+
+
+@rule("Col2Im")
+def col2im(
+    columns: Tensor,
+    image_shape: Tensor,
+    block_shape: Tensor,
+    *,
+    dilations: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+    node: Node,
+) -> Tensor:
+    known = [len(dilations), len(pads) // 2, len(strides), image_shape.size, block_shape.size]
+    rank = next((n for n in known if isinstance(n, int) and n), 0) or node.declared_rank() - 2
+    lengths, sizes = ([*map(nonnegative, with_shape(v, [rank]).dims())] for v in (image_shape, block_shape))
+    window = read_window(lengths, sizes, dilations=dilations, pads=pads, strides=strides)
+    return sliding.from_columns(columns, window, lengths)
