@@ -40,3 +40,11 @@ def write_atomically(path: Path, text: str) -> None:
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def link_or_copy(source: Path, copy: Path) -> None:
+    """A hard link where the file system allows one, since modules can hold gigabytes of weights."""
+    try:
+        os.link(source, copy)
+    except OSError:
+        shutil.copyfile(source, copy)

@@ -9,10 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Table as RichTable
 from rich.text import Text
 
 from harness.report import text
@@ -38,7 +36,7 @@ class Terminal:
     def __init__(self) -> None:
         self._console = Console(highlight=False, markup=False, emoji=False)
         if not self._console.is_terminal:
-            self._console.width = 1000
+            self._console.width = sys.maxsize
 
     def line(self, line: str = "", style: str = "") -> None:
         self._console.print(self._text(line, style), soft_wrap=True)
@@ -48,18 +46,32 @@ class Terminal:
         self.line(line, f"bold {style}")
 
     def table(self, table: Table, limit: int | None = None) -> None:
-        grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for column in table.columns:
-            grid.add_column(
-                self._text(column.title), justify="right" if column.number else "left", overflow="fold"
-            )
-        for values, cells in zip(table.rows, table.shown(limit), strict=False):
-            styles = [_OUTCOME_STYLES.get(v, "red") if isinstance(v, Outcome) else "" for v in values]
-            grid.add_row(
-                *(self._text(text.one_line(c), style) for c, style in zip(cells, styles, strict=True))
-            )
-        self._console.print(grid)
-        self.more(len(table.rows) - len(table.rows[:limit]))
+        """Never breaks a cell: on a narrow screen, the first column becomes headings."""
+        body = [
+            [
+                self._text(text.one_line(cell), _style(value))
+                for value, cell in zip(values, cells, strict=True)
+            ]
+            for values, cells in zip(table.rows, table.shown(limit), strict=False)
+        ]
+        titles = [text.one_line(column.title) for column in table.columns]
+        head = [[self._text(title, "dim") for title in titles]]
+        stacked = sum(width + 2 for width in _widths(head + body)) - 2 > self._console.width
+        if stacked:
+            head = [[self._text(title.rpartition(" ")[part], "dim") for title in titles] for part in (0, 2)]
+            head = [row for row in head if any(row)]
+        widths = _widths(head + body)
+        heading = None
+        for number, row in enumerate(head + body):
+            if stacked and number >= len(head) and row[0].plain != heading:
+                heading = row[0].plain
+                self.line(heading, "bold")
+            for cell, column, width in zip(row, table.columns, widths, strict=True):
+                cell.align("right" if column.number else "left", width)
+            line = Text(" ").join([Text(), *row[1:]]) if stacked else Text("  ").join(row)
+            line.rstrip()
+            self._console.print(line, soft_wrap=True)
+        self.more(len(table.rows) - len(body))
 
     def more(self, left_out: int, indent: str = "") -> None:
         if left_out > 0:
@@ -68,6 +80,14 @@ class Terminal:
     def _text(self, line: str, style: str = "") -> Text:
         encoding = self._console.encoding
         return Text(text.printable(line).encode(encoding, "backslashreplace").decode(encoding), style)
+
+
+def _style(value: object) -> str:
+    return _OUTCOME_STYLES.get(value, "red") if isinstance(value, Outcome) else ""
+
+
+def _widths(rows: Sequence[Sequence[Text]]) -> list[int]:
+    return [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
 
 
 @contextmanager

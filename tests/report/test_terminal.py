@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+from rich.text import Text
 from sample_runs import info, result
 
 from harness.report import terminal
@@ -72,6 +73,16 @@ def test_progress(capsys, monkeypatch, on_terminal, expected):
     printed = capsys.readouterr().err
     assert expected in printed
     assert ("\x1b" in printed) == (on_terminal == "1")
+
+
+def test_a_narrow_terminal_breaks_no_name_or_number(summary, monkeypatch):
+    for name, value in {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "80"}.items():
+        monkeypatch.setenv(name, value)
+    printed = summary([result("a-model-with-a-long-name", suite="models", peak_memory=2**30)])
+    lines = Text.from_ansi(printed).plain.splitlines()
+    assert max(map(len, lines)) <= 80
+    row = lines[lines.index("a-model-with-a-long-name") + 1]
+    assert row.split() == ["native-cpu", "pass", "compare", "1.00", "GiB"]
 
 
 def test_only_writing_a_report_imports_pandas():
