@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
+from unittest.mock import patch
 
 import torch
+from torch._export import utils as export_utils
 from torch._guards import detect_fake_mode
 from torch._subclasses import FakeTensorMode
 from torch.export import ExportedProgram
@@ -17,6 +20,7 @@ from torch.export.graph_signature import (
     SymIntArgument,
     TensorArgument,
 )
+from torch.fx.passes.shape_prop import _extract_tensor_metadata
 from torch.utils import _pytree as pytree
 
 from harness.cases.torch.export import quietly
@@ -31,7 +35,9 @@ _NUMBERS = (
 
 def flatten(program: ExportedProgram, decompositions: Mapping[Any, Callable[..., Any]]) -> ExportedProgram:
     """A copy with flat inputs, which mutates nothing and returns a flat tuple of tensors."""
-    with quietly():
+    # PyTorch repeats this scan of the dispatcher for each op namespace, which is a third of the whole time.
+    scan_once = cache(export_utils._materialize_cpp_cia_ops)
+    with quietly(), patch.object(export_utils, "_materialize_cpp_cia_ops", scan_once):
         program = program.run_decompositions(dict(decompositions))
     _flatten_outputs(program)
     _flatten_inputs(program)
@@ -52,6 +58,7 @@ def _flatten_inputs(program: ExportedProgram) -> None:
             node.replace_all_uses_with(number)
             number.args, number.meta["val"] = (node,), node.meta["val"]
             node.meta["val"], spec.arg = _fake_scalar(graph, torch.int64), TensorArgument(node.name)
+            node.meta["tensor_meta"] = _extract_tensor_metadata(node.meta["val"])
     specs[:] = [spec for spec in specs if not isinstance(spec.arg, ConstantArgument)]
     names = tuple(spec.arg.name for spec in specs if spec.kind == InputKind.USER_INPUT)
     call = program.module_call_graph[0].signature
