@@ -103,6 +103,10 @@ class Case(ABC):
     def load(self) -> Subject:
         """Raises LoadError or SkipCase."""
 
+    def imports(self) -> Sequence[str]:
+        """Slow modules that `load` will need. They are imported once, and not in every worker."""
+        return ()
+
     def has_variant(self, variant: str) -> bool:
         """Whether `load` knows what to do when `self.variant` is this."""
         return False

@@ -1,0 +1,136 @@
+"""From a model to an MLIR file, by the frontend that a config names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from iree.compiler import ir
+
+from harness.backends import mlir_files
+from harness.backends.base import Failure, Module
+from harness.backends.config import Config
+from harness.backends.element_types import dtype_of
+from harness.backends.signatures import compile_failure, generalise, shorten
+from harness.cases.case import Data, MlirModel, Model, OnnxModel, TorchModel
+from harness.errors import UsageError
+from harness.results import Outcome, Stage
+
+
+@dataclass(frozen=True)
+class PlainTensors:
+    """The convention of MLIR that is not ours: a tensor is itself, and nothing else can be passed."""
+
+    result_types: tuple[str, ...]
+
+    def pack(self, inputs: Sequence[Data]) -> list[np.ndarray]:
+        tensors = [value for value in inputs if isinstance(value, np.ndarray | np.generic)]
+        if len(tensors) != len(inputs):
+            message = "this frontend has no way to pass a sequence or an empty optional"
+            raise Failure("sequence or optional input", message, Outcome.UNSUPPORTED)
+        return [np.asarray(tensor) for tensor in tensors]
+
+    def unpack(self, arrays: Sequence[np.ndarray]) -> list[Data]:
+        if len(arrays) != len(self.result_types):
+            return list(arrays)
+        return [_with_sign(array, dtype_of(t)) for array, t in zip(arrays, self.result_types, strict=True)]
+
+
+def _with_sign(array: np.ndarray, declared: np.dtype | None) -> np.ndarray:
+    """Run-time buffers are signless; the module's signature says which of them are unsigned."""
+    unsigned = declared is not None and declared.kind == "u"
+    return array.view(declared) if unsigned and array.dtype == f"i{declared.itemsize}" else array  # type: ignore[union-attr]
+
+
+def import_model(model: Model, config: Config, folder: Path) -> Module:
+    """Writes the model's MLIR in `folder`. Raises Failure, or whatever an importer raises."""
+    if isinstance(model, MlirModel):
+        return _from_text(model.text, folder)
+    frontend: Callable[[OnnxModel | TorchModel, Config, Path], Module]
+    frontend = _native if config.frontend == "native" else _upstream
+    return frontend(model, config, folder / "module.mlirbc")
+
+
+@cache
+def prepare_lowering(config: Config) -> Any:
+    """Loads the config's rules, and gives its profile. Raises UsageError."""
+    from harness import lowering
+
+    for spec in config.rules:
+        try:
+            lowering.load_rules(spec)
+        except Exception as error:
+            raise UsageError(f"the rules in {spec} cannot be loaded: {error}") from error
+    try:
+        return lowering.Profile.named(config.profile, without=config.without)
+    except ValueError as error:
+        raise UsageError(str(error)) from error
+
+
+def lower(model: OnnxModel | TorchModel, config: Config) -> Any:
+    """Our own lowering, as a `harness.lowering.Lowered`, with the config's profile and rules."""
+    from harness import lowering
+
+    profile = prepare_lowering(config)
+    try:
+        if isinstance(model, TorchModel):
+            return lowering.lower_torch(model.program, profile=profile)
+        base_dir = model.path.parent if model.path else None
+        return lowering.lower_onnx(model.proto, base_dir=base_dir, profile=profile)
+    except lowering.Unsupported as error:
+        first = error.refusals[0]
+        signature = f"{first.op}: {generalise(first.reason, keep_quoted=False)}"
+        raise Failure(signature, shorten(str(error)), Outcome.UNSUPPORTED, Stage.IMPORT) from error
+    except lowering.InvalidModel as error:
+        raise Failure(_about_node(error), shorten(str(error)), stage=Stage.IMPORT) from error
+    except lowering.LoweringError as error:
+        raise Failure(_about_node(error), shorten(str(error)), stage=Stage.LOWER) from error
+
+
+def _about_node(error: Any) -> str:
+    gist = generalise(error.reason, keep_quoted=False)
+    return f"{error.op}: {gist}" if error.op else gist
+
+
+def _native(model: OnnxModel | TorchModel, config: Config, path: Path) -> Module:
+    lowered = lower(model, config)
+    with path.open("wb") as file:
+        lowered.write_bytecode(file)
+    entry, result_types = mlir_files.entry_point(lowered.module.operation)
+    return Module(path, entry, result_types, lowered.signature)
+
+
+def _upstream(model: OnnxModel | TorchModel, config: Config, path: Path) -> Module:
+    if isinstance(model, TorchModel):
+        from harness.backends.upstream_torch import import_torch
+
+        path.write_bytes(import_torch(model.program))
+        return _foreign(path, mlir_files.parse(path).operation)
+    if model.torch_onnx is not None:
+        return _from_text(model.torch_onnx, path.parent)
+    from iree.compiler.extras import onnx_importer
+
+    from harness.backends.upstream_onnx import import_onnx
+
+    operation = import_onnx(model, onnx_importer, ir.Context(), config.opset_version)
+    mlir_files.write_bytecode(operation, path)
+    return _foreign(path, operation)
+
+
+def _from_text(text: str, folder: Path) -> Module:
+    path = folder / "module.mlir"
+    path.write_text(text, encoding="utf-8")
+    try:
+        return _foreign(path, mlir_files.parse(path).operation)
+    except ir.MLIRError as error:
+        failure = compile_failure(str(error))
+        raise Failure(failure.signature, shorten(str(error))) from None
+
+
+def _foreign(path: Path, operation: Any) -> Module:
+    entry, result_types = mlir_files.entry_point(operation)
+    return Module(path, entry, result_types, PlainTensors(result_types), may_be_illegal=True)

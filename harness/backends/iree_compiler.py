@@ -1,0 +1,134 @@
+"""Two ways to IREE's compiler that take the same flags: its library in this process, or a program."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Protocol
+
+from harness.backends.base import Failure
+from harness.backends.signatures import compile_failure, death, says_out_of_memory
+
+ELIDE_CONSTANTS = ("--mlir-elide-elementsattrs-if-larger=16", "--mlir-elide-resource-strings-if-larger=64")
+# The heading of the dump is the only place where MLIR names the pass that failed.
+_DIAGNOSTICS = ("--mlir-print-ir-after-failure", "--mlir-print-op-on-diagnostic=false", *ELIDE_CONSTANTS)
+_THREADS_FROM_BYTES = 1 << 20  # below this, threads cost more than they save
+_MAX_LOG = 1 << 22
+_MACHINE_TROUBLE = re.compile(
+    r"No space left|Permission denied|Too many open|temporarily unavailable|exit code"
+)
+
+
+class CompileFailure(Failure):
+    def __init__(self, log: str) -> None:
+        failure = death(1, log) if says_out_of_memory(log) else compile_failure(log)
+        super().__init__(failure.signature, failure.message, failure.outcome)
+        self.log = log
+        self.repeatable = "error: " in log and not _MACHINE_TROUBLE.search(log)
+
+
+class Compiler(Protocol):
+    def compile(self, source: Path, out: Path, *, start: str = "", stop: str = "") -> None:
+        """`start` and `stop` are phases, as for `--compile-from` and `--compile-to`. Raises Failure."""
+
+
+class Program:
+    def __init__(self, program: str, flags: Sequence[str]) -> None:
+        self._command = [program, *flags, *_DIAGNOSTICS]
+
+    def compile(self, source: Path, out: Path, *, start: str = "", stop: str = "") -> None:
+        phases = [f"--compile-{end}={phase}" for end, phase in (("from", start), ("to", stop)) if phase]
+        with tempfile.TemporaryFile() as log:
+            command = [*self._command, *phases, str(source), "-o", str(out)]
+            code = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            log.seek(0)
+            text = log.read(_MAX_LOG).decode(errors="replace")
+        if fatal_signal := _signal_behind(code):
+            raise death(-fatal_signal, text)
+        if code or not out.exists():
+            raise CompileFailure(text or f"exit status {code} and no output")
+
+
+def _signal_behind(code: int) -> int:
+    """A wrapper passes a signal on as 128 + N if it is a shell script, and as 256 - N if it is Python."""
+    if code < 0:
+        return -code
+    return code - 128 if 128 < code < 160 else 256 - code if 224 < code < 255 else 0
+
+
+class Library:
+    """Binds this process to `flags` for good.
+
+    A session knows only some of the flags, so they are all set as a command line, which LLVM reads once.
+    """
+
+    def __init__(self, flags: Sequence[str], log: Path) -> None:
+        from iree.compiler.api import ctypes_dl
+
+        self._api, self._log = ctypes_dl, log
+        ctypes_dl._initializeGlobalCL("iree-compile", *flags, *_DIAGNOSTICS)
+
+    def compile(self, source: Path, out: Path, *, start: str = "", stop: str = "") -> None:
+        api, log_start = self._api, self._log.stat().st_size
+        with api.Session() as session, session.invocation() as invocation:
+            if source.stat().st_size < _THREADS_FROM_BYTES:
+                session.context.enable_multithreading(False)
+            invocation.enable_console_diagnostics()
+            for end, phase in (("From", start), ("To", stop)):
+                if phase:
+                    set_phase = getattr(api._dylib, f"ireeCompilerInvocationSetCompile{end}Phase")
+                    set_phase(ctypes.c_void_p(invocation._inv_p), phase.encode())
+            if invocation.parse_source(api.Source.open_file(session, str(source))) and invocation.execute():
+                with api.Output.open_file(str(out)) as output:
+                    try:
+                        (invocation.output_ir_bytecode if stop else invocation.output_vm_bytecode)(output)
+                    except ValueError as error:
+                        raise CompileFailure(f"{self._read_log(log_start)}\nerror: {error}") from None
+                    output.keep()
+                return
+        raise CompileFailure(self._read_log(log_start))
+
+    def _read_log(self, offset: int) -> str:
+        with self._log.open("rb") as file:
+            file.seek(offset)
+            return file.read(_MAX_LOG).decode(errors="replace")
+
+
+def installed_program() -> str:
+    """The wheel's own `iree-compile`, without the Python wrapper that is on the PATH."""
+    spec = find_spec("iree.compiler")
+    name = "iree-compile.exe" if os.name == "nt" else "iree-compile"
+    folders = spec.submodule_search_locations if spec else None
+    found = [path for folder in folders or () if (path := Path(folder, "_mlir_libs", name)).is_file()]
+    return str(found[0]) if found else name
+
+
+def build_identity(program: str) -> str:
+    """Changes when the compiler is rebuilt or replaced, which its version number need not."""
+    files = _files_behind(Path(program))
+    return "\n".join(f"{path} {stat.st_size} {stat.st_mtime_ns}" for path in files for stat in [path.stat()])
+
+
+def _files_behind(program: Path, depth: int = 2) -> list[Path]:
+    """The program is a few kilobytes: the compiler is in a library beside it, or in what a script starts."""
+    program = program.resolve()
+    if not program.is_file():
+        return []
+    folder = program.parent
+    libraries = ("*IREECompiler*", "iree-lld*", "../lib*/*IREECompiler*")
+    in_environment = "../lib*/python*/site-packages/iree/compiler/_mlir_libs/*IREECompiler*"
+    files = [program]
+    files += sorted(p for pattern in (*libraries, in_environment) for p in folder.glob(pattern) if p.exists())
+    with program.open("rb") as file:
+        head = file.read(1 << 16)
+    if depth and head.startswith(b"#!"):
+        for word in re.findall(r"""[^\s"'=;]*/[^\s"';]+""", head.decode(errors="replace")):
+            if os.access(folder / word, os.X_OK):
+                files += _files_behind(folder / word, depth - 1)
+    return files

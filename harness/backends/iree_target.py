@@ -1,0 +1,122 @@
+"""IREE as a target: any of its backends, chosen by flags."""
+
+from __future__ import annotations
+
+import platform
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from harness.backends import iree_compiler, iree_runtime, mlir_files
+from harness.backends.base import BatchFailure, Binary, Failure, Function, Module, Target
+from harness.backends.config import Config
+from harness.backends.element_types import DTYPES, dtype_of, signless_name
+from harness.backends.iree_compiler import CompileFailure
+
+_RETYPING_FLAG = re.compile(r"--iree-input-(?:de|pro)mote-(\w+)-to-(\w+)(?:=(?:true|1))?")
+
+
+class IreeTarget(Target):
+    can_batch = True
+
+    def __init__(self, config: Config, log: Path | None) -> None:
+        self._config = config
+        self._program = config.compiler or iree_compiler.installed_program()
+        self._in_process = log is not None and not config.compiler
+        self._compiler: iree_compiler.Compiler = (
+            iree_compiler.Library(config.flags, log)
+            if log is not None and self._in_process
+            else iree_compiler.Program(self._program, config.flags)
+        )
+        # These flags change the entry function's own types, so its caller has to follow.
+        retyped = (match for flag in config.flags if (match := _RETYPING_FLAG.fullmatch(flag)))
+        self._retyped = {DTYPES[match[1]]: DTYPES[match[2]] for match in retyped}
+
+    def identity(self) -> str:
+        return self._identity
+
+    @cached_property
+    def _identity(self) -> str:
+        flags = self._config.flags
+        # A flag may name a file, such as a tuning spec, whose contents then count as well.
+        named = [value for flag in flags if (value := flag.partition("=")[2]) and Path(value).is_file()]
+        builds = [iree_compiler.build_identity(path) for path in (self._program, *named)]
+        host = platform.node() if any(flag.endswith("=host") for flag in flags) else platform.machine()
+        return "\n".join([*builds, *flags, host])
+
+    def absent_device(self) -> str:
+        return iree_runtime.absent_device(self._config.device)
+
+    def compile(self, module: Module, out: Path) -> Binary:
+        self._compiler.compile(self._readable(module.path), out)
+        return Binary(out, module.entry)
+
+    def _readable(self, source: Path) -> Path:
+        """Another build of the compiler is likelier to read our text than our bytecode."""
+        return mlir_files.portable_copy(source, source.parent) if self._config.compiler else source
+
+    def prepare_for_batch(self, module: Module) -> Path:
+        if not (module.may_be_illegal and self._in_process):
+            return module.path
+        converted = module.path.with_name("converted.mlirbc")
+        self._compiler.compile(module.path, converted, stop="input")
+        return converted
+
+    def compile_batch(self, prepared: Sequence[tuple[Path, Module]], out: Path) -> list[Binary]:
+        converted = {path != module.path for path, module in prepared}
+        if len(converted) > 1:
+            raise BatchFailure
+        source = out.with_suffix(".mlirbc")
+        try:
+            mlir_files.join([path for path, _ in prepared], source)
+            self._compiler.compile(self._readable(source), out, start="input" if converted.pop() else "")
+        except CompileFailure as failure:
+            raise BatchFailure(mlir_files.positions_named(failure.log)) from None
+        except (Failure, ValueError):
+            raise BatchFailure from None
+        names = [mlir_files.batch_symbol(i, module.entry) for i, (_, module) in enumerate(prepared)]
+        return [Binary(out, name, shared=True) for name in names]
+
+    def load(self, binary: Binary, module: Module) -> Function:
+        function = iree_runtime.load(binary, self._config.device)
+        if not self._retyped:
+            return function
+
+        def call(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+            outputs = function([self._retype(array) for array in inputs])
+            for i, declared in enumerate(map(dtype_of, module.result_types[: len(outputs)])):
+                if declared in self._retyped and outputs[i].dtype == self._retyped[declared]:
+                    outputs[i] = outputs[i].astype(declared)
+            return outputs
+
+        return call
+
+    def _retype(self, array: np.ndarray) -> np.ndarray:
+        signless = DTYPES.get(signless_name(array.dtype) or "")
+        return array.astype(self._retyped[signless]) if signless in self._retyped else array
+
+    def compile_command(self, source: Path, *, dump_ir: bool = False) -> list[str]:
+        command = [str(source), *self._config.flags, "-o", str(source.with_name("module.vmfb"))]
+        if dump_ir:
+            dump = ("--mlir-print-ir-after-all", "--mlir-disable-threading", *iree_compiler.ELIDE_CONSTANTS)
+            return [self._program, *command, *dump]
+        return [self._config.compiler or "iree-compile", *command]
+
+    def run_command(
+        self, folder: Path, module: Module, inputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]
+    ) -> list[str]:
+        command = ["iree-run-module", f"--module={folder / 'module.vmfb'}", f"--device={self._config.device}"]
+        command.append(f"--function={module.entry}")
+        for flag, arrays in (("input", inputs), ("expected_output", expected)):
+            for i, array in enumerate(map(self._retype, arrays)):
+                element = signless_name(array.dtype)
+                if element is None:
+                    return []
+                path = folder / f"{flag}_{i}.bin"
+                path.write_bytes(array.tobytes())
+                shape = "x".join([*map(str, array.shape), element])
+                command.append(f"--{flag}={shape}=@{path}" if array.size else f"--{flag}={shape}=")
+        return command

@@ -1,0 +1,140 @@
+"""MLIR's ExecutionEngine, from the torch-mlir wheel, as a target: plain loops and no IREE."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch_mlir import ir
+from torch_mlir.execution_engine import ExecutionEngine
+from torch_mlir.passmanager import PassManager
+
+from harness.backends import mlir_files
+from harness.backends.base import Binary, Failure, Function, Module, Target
+from harness.backends.element_types import dtype_of
+from harness.backends.signatures import compile_failure, generalise, shorten
+from harness.results import Outcome, Stage
+
+_PASSES = (
+    "convert-elementwise-to-linalg",
+    "func.func(refback-generalize-tensor-pad,refback-generalize-tensor-concat)",
+    "func.func(tm-tensor-bufferize)",
+    "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops copy-before-write"
+    " function-boundary-type-conversion=identity-layout-map}",
+    "convert-bufferization-to-memref",
+    "func.func(tm-tensor-to-loops,refback-munge-memref-copy,convert-linalg-to-loops)",
+    "expand-strided-metadata",
+    "lower-affine",
+    "convert-scf-to-cf",
+    "convert-complex-to-standard",
+    "arith-expand{include-bf16 include-f8e8m0 include-f4e2m1}",
+    "convert-math-to-funcs",
+    "convert-math-to-llvm{approximate-log1p=false}",
+    "convert-math-to-libm",
+    "convert-complex-to-llvm",
+    "finalize-memref-to-llvm",
+    "convert-arith-to-llvm",
+    "convert-func-to-llvm",
+    "convert-cf-to-llvm",
+    "convert-ub-to-llvm",
+    "reconcile-unrealized-casts",
+)
+
+
+class JitTarget(Target):
+    def compile(self, module: Module, out: Path) -> Binary:
+        # Text, as the two wheels are built from different revisions of MLIR.
+        source = mlir_files.portable_copy(module.path, module.path.parent)
+        step = "parse"
+        try:
+            parsed = ir.Module.parse(source.read_bytes(), ir.Context())
+            with parsed.context as context:
+                context.enable_multithreading(False)
+                entry = ir.SymbolTable(parsed.operation)[module.entry]
+                entry.attributes["llvm.emit_c_interface"] = ir.UnitAttr.get()
+                for step in _PASSES:
+                    passes = PassManager.parse(f"builtin.module({step})")
+                    passes.enable_verifier(False)
+                    passes.run(parsed.operation)
+                parsed.operation.verify()
+        except ir.MLIRError as error:
+            failure, name = compile_failure(str(error)), step.partition("{")[0]
+            raise Failure(f"{name}: {failure.signature}", f"in {name}, {failure.message}") from None
+        _check_only_llvm(parsed)
+        mlir_files.write_bytecode(parsed.operation, out)
+        return Binary(out, module.entry)
+
+    def load(self, binary: Binary, module: Module) -> Function:
+        results = [_result_layout(text) for text in module.result_types]
+        try:
+            engine = ExecutionEngine(ir.Module.parse(binary.path.read_bytes(), ir.Context()), opt_level=1)
+            engine.lookup(binary.entry)
+        except RuntimeError as error:
+            raise Failure(generalise(str(error)), shorten(str(error)), stage=Stage.COMPILE) from None
+
+        def call(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+            # Copies, since bufferization lets a function write to its arguments.
+            arrays = [np.array(array, order="C") for array in inputs]
+            returned = (ctypes.c_int64 * sum(_descriptor_length(rank) for rank, _ in results))()
+            descriptors = [*([returned] if results else []), *map(_descriptor, arrays)]
+            engine.invoke(binary.entry, *(ctypes.pointer(ctypes.pointer(d)) for d in descriptors))
+            words = iter(returned)
+            return [_read([next(words) for _ in range(_descriptor_length(r))], t) for r, t in results]
+
+        return call
+
+    def compile_command(self, source: Path, *, dump_ir: bool = False) -> list[str]:
+        program = str(Path(ir.__file__).with_name("_mlir_libs") / "torch-mlir-opt")
+        pipeline = f"--pass-pipeline=builtin.module({','.join(_PASSES)})"
+        command = [str(source), pipeline, "-o", str(source.with_name("llvm.mlir"))]
+        return [program, *command, "--mlir-print-ir-after-all"] if dump_ir else ["torch-mlir-opt", *command]
+
+
+def _check_only_llvm(module: Any) -> None:
+    """The conversions leave alone what they do not know, and the engine would not say what that was."""
+    left: list[str] = []
+
+    def visit(op: Any) -> Any:
+        if not op.name.startswith(("llvm.", "builtin.module")):
+            left.append(op.name)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    if left:
+        name = next((name for name in left if not name.startswith("builtin.")), left[0])
+        raise Failure(f"no conversion to LLVM for {name}", f"no pass converts '{name}' to the LLVM dialect")
+
+
+def _result_layout(tensor_type: str) -> tuple[int, np.dtype]:
+    dtype = dtype_of(tensor_type)
+    if dtype is None:
+        message = f"cannot read a result of type {tensor_type}"
+        raise Failure("result is no readable tensor", message, Outcome.UNSUPPORTED)
+    return tensor_type.replace("complex", "").count("x"), dtype
+
+
+def _descriptor_length(rank: int) -> int:
+    """A memref descriptor is two pointers, an offset, the sizes and the strides: all 64-bit words."""
+    return 3 + 2 * rank
+
+
+def _descriptor(array: np.ndarray) -> Any:
+    strides = [stride // array.itemsize for stride in array.strides]
+    words = [array.ctypes.data, array.ctypes.data, 0, *array.shape, *strides]
+    return (ctypes.c_int64 * len(words))(*words)
+
+
+def _read(words: list[int], dtype: np.dtype) -> np.ndarray:
+    rank = (len(words) - 3) // 2
+    start, shape, strides = words[1] + words[2] * dtype.itemsize, words[3 : 3 + rank], words[3 + rank :]
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(start)
+    byte_strides = [stride * dtype.itemsize for stride in strides]
+    array = np.ndarray(shape, dtype, memoryview(memory), strides=byte_strides).copy()
+    # LLVM leaves the upper bits of a stored i1 unspecified.
+    return np.asarray(array.view(np.uint8) & 1 != 0) if dtype == np.bool_ else array

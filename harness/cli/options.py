@@ -1,0 +1,185 @@
+"""Options that several commands and the pytest plugin share. The plugin imports this at every start."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from harness.errors import UsageError
+
+if TYPE_CHECKING:
+    from harness.backends import Config
+    from harness.cases import CaseOptions
+    from harness.runner import Settings
+    from harness.runner.plan import Plan
+
+Add: TypeAlias = Callable[..., Any]  # `parser.add_argument`, or something like it
+
+_UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40, "": 1 << 30}
+
+
+def add_config_options(add: Add) -> None:
+    add("--configs", metavar="FILE", type=Path, action="append", help="a TOML file with more configs")
+    add("--rules", metavar="FILE_OR_MODULE", action="append", help="lowering rules for your own ops")
+
+
+def add_input_options(add: Add) -> None:
+    add("--input", metavar="NAME=FILE.npy", type=_pair, action="append", help="the value of a model's input")
+    add("--dim", metavar="NAME=SIZE", type=_size_pair, action="append", help="a symbolic dimension's size")
+    add("--seed", type=int, default=0, help="for generated inputs (default: 0)")
+    add("--rtol", type=float, help="relative tolerance for floats (default: by dtype)")
+    add("--atol", type=float, help="absolute tolerance for floats (default: by dtype)")
+    add("--set", metavar="KEY=VALUE", type=_pair, action="append", help="a setting of a suite's source")
+
+
+def add_selection_options(add: Add) -> None:
+    add(
+        "--variant",
+        "--variants",
+        metavar="NAME",
+        action="append",
+        help="run this variant of each case: original, dynamic, constant, dtypes, or one dtype",
+    )
+    add("--sample", metavar="N", type=count, help="a fixed sample of N cases from each suite")
+    add("--xfail-dir", metavar="DIR", type=Path, help="the lists of expected failures (default: the suite's)")
+
+
+def add_limit_options(add: Add) -> None:
+    add("--timeout", metavar="S", type=_seconds, help="for each stage of a case (default: 120)")
+    add(
+        "--memory-limit",
+        metavar="SIZE",
+        type=size,
+        help="for each worker, such as 800M or 4G (default: half of the machine's)",
+    )
+    add("--no-cache", action="store_true", help="neither read nor write the compile cache")
+    add("--cache-limit", metavar="SIZE", type=size, help="of the compile cache (default: 4G)")
+
+
+def add_pipeline_options(add: Add) -> None:
+    add("--batch", metavar="N", type=count, help="compile up to N small cases in one module (default: 32)")
+    add("--keep", action="store_true", help="keep the MLIR and inputs of passes too")
+    add("--dump-ir", action="store_true", help="keep the IR after each compiler pass")
+    add("--time-inference", action="store_true", help="time a second call of the module and the reference")
+
+
+def config_files(args: argparse.Namespace) -> list[Path]:
+    """Those of `--configs` and of the variable HARNESS_CONFIGS."""
+    inherited = [Path(name) for name in os.environ.get("HARNESS_CONFIGS", "").split(os.pathsep) if name]
+    return list(dict.fromkeys(path.absolute() for path in (*inherited, *(args.configs or ()))))
+
+
+def rule_specs(args: argparse.Namespace) -> list[str]:
+    from harness.backends.config import resolve_rules
+
+    return [resolve_rules(spec, Path()) for spec in args.rules or ()]
+
+
+def one_config(args: argparse.Namespace, name: str) -> Config:
+    from harness.backends import get_config
+
+    return get_config(name, config_files(args)).with_rules(rule_specs(args))
+
+
+def empty_plan(args: argparse.Namespace) -> Plan:
+    from harness.backends.config import configs_for
+    from harness.runner.plan import Plan
+
+    names = [name for word in args.config or () for name in word.split(",")]
+    known, chosen = configs_for(names, config_files(args))
+    return Plan(known, chosen, rule_specs(args), args.xfail_dir)
+
+
+def case_options(args: argparse.Namespace) -> CaseOptions:
+    from harness.cases import CaseOptions
+
+    variants = getattr(args, "variant", None) or ()
+    return CaseOptions(
+        inputs={name: Path(file).absolute() for name, file in args.input or ()},
+        dims=dict(args.dim or ()),
+        seed=args.seed,
+        rtol=args.rtol,
+        atol=args.atol,
+        variants=tuple(name for word in variants for name in word.split(",")),
+        sample=getattr(args, "sample", None),
+        settings=dict(args.set or ()),
+    )
+
+
+def settings(args: argparse.Namespace, **given: Any) -> Settings:
+    """From whichever of the options above the command has."""
+    from harness.runner import Settings
+
+    names = ("timeout", "memory_limit", "cache_limit", "batch", "keep", "dump_ir", "time_inference")
+    chosen = {name: value for name in names if (value := getattr(args, name, None)) is not None}
+    return Settings(**{"cache": not args.no_cache, "rerun_options": _rerun_options(args), **chosen, **given})
+
+
+def _rerun_options(args: argparse.Namespace) -> tuple[str, ...]:
+    options = case_options(args)
+    values = {
+        "--configs": config_files(args),
+        "--rules": rule_specs(args),
+        "--input": [f"{name}={path}" for name, path in options.inputs.items()],
+        "--dim": [f"{name}={size}" for name, size in options.dims.items()],
+        "--set": [f"{key}={value}" for key, value in options.settings.items()],
+        "--seed": [args.seed or None],
+        "--rtol": [args.rtol],
+        "--atol": [args.atol],
+        "--timeout": [args.timeout],
+        "--memory-limit": [args.memory_limit and f"{args.memory_limit >> 10}K"],
+    }
+    return tuple(f"{flag}={item}" for flag, items in values.items() for item in items if item is not None)
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number, 1 or more, not '{text}'")
+    return int(text)
+
+
+def jobs(text: str) -> int | None:
+    return None if text == "auto" else count(text)
+
+
+def size(text: str) -> int:
+    """Bytes. A bare number is GiB."""
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(?:([kmgt])(?:i?b)?)?", text.strip().lower())
+    if not match or not float(match[1]):
+        raise argparse.ArgumentTypeError(f"expected a size such as 800M or 4G, not '{text}'")
+    return int(float(match[1]) * _UNITS[match[2] or ""])
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise argparse.ArgumentTypeError(f"expected a number of seconds above 0, not '{text}'")
+    return seconds
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, separator, value = text.partition("=")
+    if not (name and separator):
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not '{text}'")
+    return name, value
+
+
+def _size_pair(text: str) -> tuple[str, int]:
+    name, _, value = text.rpartition("=")
+    if not (name and value.isdecimal()):
+        raise argparse.ArgumentTypeError(f"expected NAME=SIZE with a whole number, not '{text}'")
+    return name, int(value)
+
+
+def require_one(found: list[Any], target: str) -> Any:
+    if len(found) != 1:
+        raise UsageError(f"{target} holds {len(found)} cases; name one model")
+    return found[0]

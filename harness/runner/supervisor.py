@@ -1,0 +1,158 @@
+"""The controller's end of one worker: sends it jobs, and holds it to the limits of time and memory."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import queue
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from harness.backends.base import Failure
+from harness.backends.config import Config
+from harness.backends.signatures import death
+from harness.errors import UsageError
+from harness.results import Outcome, Result
+from harness.runner.launch import Spawner
+from harness.runner.messages import Began, Finished, Idle, Importing, Job
+from harness.runner.settings import GIB, Settings
+
+_POLL_SECONDS = 0.05
+_CHILDREN_SECONDS = 0.5  # finding a process's children means reading the whole process table
+_LOG_BYTES = 1 << 16
+_RETIRE_BYTES = 2 * GIB
+
+
+class WorkerLost(Exception):
+    def __init__(self, failure: Failure, position: int | None, draft: Result | None) -> None:
+        super().__init__(failure.message)
+        self.failure, self.position, self.draft = failure, position, draft
+
+
+class Worker:
+    def __init__(self, config: Config, settings: Settings, spawner: Spawner, scratch: Path) -> None:
+        self.config, self._settings, self._spawner = config, settings, spawner
+        self.used = False
+        self._child = spawner.start()
+        self._process = psutil.Process(self._child.pid)
+        self._folder = Path(tempfile.mkdtemp(dir=scratch))
+        self._log = self._folder / "worker.log"
+        self._events: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._exit_code: int | None = None
+        self._lock = threading.Lock()
+        self._children_bytes, self._children_seen = 0, time.monotonic()
+        threading.Thread(target=self._read_events, daemon=True).start()
+
+    def set_up(self) -> None:
+        """Raises UsageError if the config cannot work at all, as with a flag that the compiler rejects."""
+        self._send((os.getpid(), sys.path, self._folder, self._log))
+        self._send((self.config, self._settings))
+        while isinstance(event := self._events.get(), Importing):
+            self._spawner.preload(event.modules)
+        problem = event.problem if isinstance(event, Idle) else self._died().message
+        if problem:
+            raise UsageError(f"config {self.config.name}: {problem.removeprefix(_BAD_FLAG)}")
+
+    def run(self, job: Job) -> Iterator[Finished]:
+        """Raises WorkerLost, after which this worker is of no more use."""
+        self.used = True
+        self._send(job)
+        current, since = Began(0), time.monotonic()
+        peaks: dict[int | None, int] = {}
+        while True:
+            try:
+                event = self._events.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                event = ...
+            memory = self._memory()
+            peaks[current.position] = max(memory, peaks.get(current.position, 0))
+            if isinstance(event, Idle):
+                return
+            if isinstance(event, Began):
+                current, since = event, time.monotonic()
+            elif isinstance(event, Importing):
+                self._spawner.preload(event.modules)
+                since = time.monotonic()
+            elif isinstance(event, Finished):
+                event.evaluation.result.peak_memory = peaks.get(event.position) or None
+                yield event
+                current, since = Began(None), time.monotonic()
+            elif failure := self._died() if event is None else self._over_limit(since, memory):
+                if current.draft:
+                    current.draft.peak_memory = peaks[current.position] or None
+                    current.draft.timings[str(current.draft.stage)] = time.monotonic() - since
+                raise WorkerLost(failure, current.position, current.draft)
+
+    def _over_limit(self, since: float, memory: int) -> Failure | None:
+        timeout, limit = self._settings.timeout, self._settings.memory_limit
+        if memory > limit:
+            message = f"used {memory / GIB:.2f} GiB, over the limit of {limit / GIB:.2f} GiB (--memory-limit)"
+            return Failure("over the memory limit", message, Outcome.OUT_OF_MEMORY)
+        if time.monotonic() - since > timeout:
+            return Failure("no answer in time", f"stopped after {timeout:g} s (--timeout)", Outcome.TIMEOUT)
+        return None
+
+    @property
+    def worn(self) -> bool:
+        """Whether it holds so much memory that the next case is better off in a new worker."""
+        return self._memory() > min(_RETIRE_BYTES, self._settings.memory_limit // 2)
+
+    def _memory(self) -> int:
+        with suppress(psutil.Error):
+            if time.monotonic() - self._children_seen > _CHILDREN_SECONDS:
+                self._children_seen, self._children_bytes = time.monotonic(), 0
+                for child in self._process.children(recursive=True):
+                    with suppress(psutil.Error):
+                        # Between fork and exec, a child shows its parent's memory as its own.
+                        if child.cmdline() != self._process.cmdline():
+                            self._children_bytes += child.memory_info().rss
+            return self._process.memory_info().rss + self._children_bytes
+        return 0
+
+    def _send(self, request: object) -> None:
+        message = pickle.dumps(request, pickle.HIGHEST_PROTOCOL)
+        with suppress(OSError, ValueError):  # a dead worker shows as the end of its events
+            self._child.requests.write(message)
+            self._child.requests.flush()
+
+    def _read_events(self) -> None:
+        with self._child.events as events, suppress(Exception):
+            while True:
+                self._events.put(pickle.load(events))
+        self._events.put(None)
+
+    def _died(self) -> Failure:
+        code, log = self._end(), b""
+        with suppress(OSError), self._log.open("rb") as file:
+            file.seek(max(0, self._log.stat().st_size - _LOG_BYTES))
+            log = file.read()
+        return death(code, log.decode(errors="replace"))
+
+    def kill(self) -> None:
+        """Safe from any thread, and never waits."""
+        if self._exit_code is None:
+            self._child.kill()
+
+    def _end(self) -> int:
+        with self._lock:
+            if self._exit_code is None:
+                self._child.kill()
+                self._exit_code = self._child.wait()
+            return self._exit_code
+
+    def close(self) -> None:
+        self._end()
+        with suppress(OSError):
+            self._child.requests.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+_BAD_FLAG = "the process died with exit status 1\n"
