@@ -31,7 +31,8 @@ def seeded(seed: int) -> Iterator[None]:
     before = torch.get_rng_state()
     torch.default_generator.manual_seed(seed)
     try:
-        with warnings.catch_warnings():
+        # PyTorch's test support freezes the `torch.backends` flags on import, and a case may set them.
+        with warnings.catch_warnings(), torch.backends.__allow_nonbracketed_mutation():
             warnings.simplefilter("ignore")
             yield
     finally:

@@ -22,16 +22,9 @@ _UNRELATED = ("mps", "TestConsistency", "DTensor")
 _DERIVATIVES = ("grad", "jvp", "vjp", "forward_ad", "backward")
 
 
-@contextmanager
-def _importing_tests() -> Iterator[None]:
-    """PyTorch's test support freezes `torch.backends` flags on import, which would break users' cases."""
-    with seeded(0), torch.backends.__allow_nonbracketed_mutation():
-        yield
-
-
 @cache
 def op_infos() -> dict[str, Any]:
-    with _importing_tests():
+    with seeded(0):
         from torch.testing._internal import common_methods_invocations as database
     # Random entries reseed the generator around each call, which a graph cannot hold and which would hide
     # their randomness from the reference.
@@ -41,7 +34,7 @@ def op_infos() -> dict[str, Any]:
 
 @cache
 def module_infos() -> dict[str, Any]:
-    with _importing_tests():
+    with seeded(0):
         from torch.testing._internal.common_modules import module_db
     return {info.name: info for info in module_db}
 

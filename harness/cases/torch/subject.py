@@ -33,9 +33,13 @@ def torch_subject(
                 runs.append((candidate, outputs))
                 break
 
+    unused = [(arrays, outputs) for arrays, outputs in runs if outputs is not None]
+
     def reference(given: Sequence) -> Inputs:
-        known = [outputs for arrays, outputs in runs if outputs is not None and not _differ(arrays, given)]
-        return known[0] if known else eager(given)
+        """Each run above is handed out once, so that a later call, which may be timed, is a real one."""
+        if unused and not _differ(unused[0][0], given):
+            return unused.pop(0)[1]
+        return eager(given)
 
     check = find_check([arrays for arrays, _ in runs])
     if check is None and eager.random:
