@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
@@ -121,6 +122,8 @@ class Builder:
         self.context.enable_multithreading(False)
         self._elements: dict[DType, ir.Type] = {}
         self._resources = 0
+        self.draws = itertools.count()  # of random tensors
+        self.loops: list[Callable[[], Dim]] = []  # for each loop around the scope, how many steps it has taken
         with self.context, ir.Location.name("main"):
             self.module = ir.Module.create()
             # A block is filled before the op that will own it can be made. Until then it waits here.

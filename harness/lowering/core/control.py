@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from iree.compiler import ir
@@ -93,6 +94,25 @@ def cond(
     return _get(slots, builder.scope.create("scf.if", [predicate], types, [scope for scope, _ in branches]))
 
 
+class _StepCounter:
+    """One more value that a loop carries, if a random op inside it needs new numbers at each step."""
+
+    def __init__(self) -> None:
+        self.wanted = False
+
+    def value(self, scope: Scope) -> ir.Value:
+        self.wanted = True
+        return scope.once(self, lambda: scope.argument(ir.IndexType.get()))
+
+    @contextmanager
+    def offered(self, scope: Scope) -> Iterator[None]:
+        scope.builder.loops.append(lambda: symbol(self.value(scope)))
+        try:
+            yield
+        finally:
+            scope.builder.loops.pop()
+
+
 def loop(
     state: Sequence[Carried], condition: Callable[..., Carried], body: Callable[..., Sequence[Carried]]
 ) -> list[Any]:
@@ -106,18 +126,24 @@ def loop(
     def arguments(scope: Scope) -> list[ir.Value]:
         return [scope.argument(slot.type) for slot in slots]
 
-    changed = True
+    changed, counter = True, _StepCounter()
     while changed:
-        with builder.inside(builder.scope.child()) as step:
+        with builder.inside(builder.scope.child()) as step, counter.offered(step):
             updated = body(*_get(slots, arguments(step)))
             changed = any([slot.admit(item) for slot, item in zip(slots, updated, strict=True)])  # noqa: C419
-            if not changed:
-                step.create("scf.yield", _put(slots, updated))
-    with builder.inside(builder.scope.child()) as test:
+            results = [] if changed else _put(slots, updated)
+    with builder.inside(builder.scope.child()) as test, counter.offered(test):
         values = arguments(test)
-        test.create("scf.condition", [builder.flag(_flag(condition(*_get(slots, values)))), *values])
-    types = [slot.type for slot in slots]
-    return _get(slots, builder.scope.create("scf.while", _put(slots, state), types, [test, step]))
+        flag = builder.flag(_flag(condition(*_get(slots, values))))
+    initial = _put(slots, state)
+    if counter.wanted:
+        initial.append(builder.index(0))
+        values.append(counter.value(test))
+        results.append(step.arith("addi", counter.value(step), step.index(1)))
+    test.create("scf.condition", [flag, *values])
+    step.create("scf.yield", results)
+    types = [value.type for value in initial]
+    return _get(slots, builder.scope.create("scf.while", initial, types, [test, step])[: len(slots)])
 
 
 def repeat(count: Dim, state: Sequence[Carried], body: Callable[..., Sequence[Carried]]) -> list[Any]:
