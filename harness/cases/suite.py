@@ -71,6 +71,8 @@ def read_suite(folder: Path) -> Suite:
     file = folder / SUITE_FILE
     table = read_toml(file)
     version = table.get("format", FORMAT_VERSION)
+    if not isinstance(version, int):
+        raise UsageError(f"{file}: 'format' must be a number without quotes, not {version!r}")
     if version != FORMAT_VERSION:
         raise UsageError(f"{file}: has format {version!r}, and this harness reads format {FORMAT_VERSION}")
     check_keys(table, _KEYS, file)

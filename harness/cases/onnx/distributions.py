@@ -29,7 +29,7 @@ def check_coin_flips(flips: np.ndarray, chances: np.ndarray) -> str | None:
     for group in groups:
         hits, trials = int(flips[group].sum()), int(group.sum())
         if trials and implausible_count(hits, trials, float(chances[group].mean()), len(groups)):
-            return f"has {hits} ones among {trials} elements, where about {chances[group].sum():.3g} are expected"
+            return f"has {hits} ones in {trials} elements, where about {chances[group].sum():.3g} are due"
     return None
 
 

@@ -19,6 +19,7 @@ from harness.tomlfile import decode_text
 
 _META = "torch.onnx_meta."
 _ATTRIBUTE = "torch.onnx."
+_GRAPH = onnx.defs.OpSchema.AttrType.GRAPH
 
 
 def read_mlir(path: Path) -> OnnxModel | MlirModel:
@@ -157,7 +158,7 @@ class _Reader:
         for name, value in _prefixed(op, _ATTRIBUTE).items():
             node.attribute.append(self.attributes.attribute(name, value, schema))
         # The importer orders regions by the names of their attributes.
-        bodies = sorted(n for n, a in schema.attributes.items() if a.type.name == "GRAPH") if schema else []
+        bodies = sorted(n for n, a in schema.attributes.items() if a.type == _GRAPH) if schema else []
         if len(op.regions) > len(bodies):
             raise NotOnnx(f"the regions of {op_type}")
         for name, region in zip(bodies, op.regions, strict=False):
@@ -194,4 +195,7 @@ def _is_private(function: ir.Operation) -> bool:
 
 def _prefixed(op: ir.Operation, prefix: str) -> dict[str, ir.Attribute]:
     items = (op.attributes[index] for index in range(len(op.attributes)))
-    return {item.name.removeprefix(prefix): item.attr for item in items if item.name.startswith(prefix)}
+    try:
+        return {item.name.removeprefix(prefix): item.attr for item in items if item.name.startswith(prefix)}
+    except TypeError as error:  # the bindings have no class for inline complex constants
+        raise NotOnnx(str(error)) from None

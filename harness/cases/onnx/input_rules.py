@@ -193,6 +193,7 @@ EXACT: dict[tuple[str, int], Callable[[Use], Any]] = {
     ("Resize", 3): lambda use: _resized(use)[1],
     ("Upsample", 1): _scales,
     ("AffineGrid", 1): lambda use: [use.data[0], 1, *(dim or 4 for dim in use.output[1:-1] or [4] * 3)],
+    ("MaxUnpool", 2): lambda use: use.output_or([]),
     ("DFT", 2): lambda use: 1,
     ("Loop", 0): _trip_count,
     ("Loop", 1): lambda use: True,

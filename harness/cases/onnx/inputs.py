@@ -158,7 +158,7 @@ def _tensor(
 
 
 def _integer_bounds(dtype: np.dtype, bounds: Range | None) -> tuple[int, int]:
-    """Bytes are quantised data and take their whole range. Wider integers stay small, so nothing overflows."""
+    """Bytes are quantised data and take their whole range. Wider integers stay clear of overflow."""
     limits = ml_dtypes.iinfo(dtype)
     low, high = bounds or ((-256, 256) if dtype.itemsize == 1 else (-9, 10))
     low = max(math.ceil(low), int(limits.min))

@@ -1,4 +1,4 @@
-"""The `onnx_ops` case folders of iree-test-suites: torch-onnx MLIR, raw arrays, and `iree-run-module` flags."""
+"""iree-test-suites' `onnx_ops` folders: torch-onnx MLIR, raw arrays and `iree-run-module` flags."""
 
 from __future__ import annotations
 

@@ -70,8 +70,8 @@ class AttributeReader:
         content = self._content(value)
         declared = schema.attributes.get(name) if schema else None
         if content == []:  # has no element to tell its kind
-            kind: Any = int(declared.type) if declared else onnx.AttributeProto.INTS
-            return onnx.AttributeProto(name=name, type=kind)
+            kind: Any = declared.type if declared else None
+            return onnx.AttributeProto(name=name, type=kind.name if declared else "INTS")
         if declared and declared.type == onnx.defs.OpSchema.AttrType.FLOAT and isinstance(content, int):
             content = float(content)
         return helper.make_attribute(name, content)
@@ -87,7 +87,7 @@ class AttributeReader:
             return [self._content(item) for item in value]
         if isinstance(value, ir.TypeAttr):
             return type_proto(str(value.value))
-        if isinstance(value, ir.DenseElementsAttr | ir.DenseResourceElementsAttr):
+        if isinstance(value, ir.DenseElementsAttr) or str(value).startswith("dense_resource<"):
             return self._tensor(value)
         raise NotOnnx(f"the attribute {str(value)[:60]}")
 
@@ -115,7 +115,7 @@ class AttributeReader:
 def _dense_array(value: ir.DenseElementsAttr, dtype: np.dtype, shape: list[int]) -> np.ndarray:
     if 0 in shape:
         return np.zeros(shape, dtype)
-    if dtype.kind in "fiu" and dtype.name in np.sctypeDict and dtype.type.__module__ == "numpy":
+    if dtype.kind in "fiu" and dtype.type.__module__ == "numpy":
         return np.array(value).astype(dtype).reshape(shape)
     # The other types have no buffer form in the bindings, so their printed form is read.
     body = str(value).removeprefix("dense<").rpartition("> :")[0]
@@ -128,10 +128,7 @@ def _dense_array(value: ir.DenseElementsAttr, dtype: np.dtype, shape: list[int])
             else raw.view(dtype)
         )
     else:
-        part = np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
-        flat = np.array([_number(word, part) for word in re.findall(r"[^\s\[\](),]+", body)], part).view(
-            dtype
-        )
+        flat = np.array([_number(word, dtype) for word in re.findall(r"[^\s\[\],]+", body)], dtype)
     return np.broadcast_to(flat[0], shape).copy() if flat.size == 1 else flat.reshape(shape)
 
 

@@ -87,13 +87,19 @@ class _Engines:
         return self._checked(outputs)
 
     def _checked(self, outputs: Sequence[Any]) -> list[Data]:
-        """A reference that strays from the declared dtype is at fault, not the compiler."""
+        """A reference that strays from the declared type is at fault, not the compiler."""
         values = [to_data(output) for output in outputs]
         for value, info in zip(values, self.model.proto.graph.output, strict=True):
             elem_type = info.type.tensor_type.elem_type
             if elem_type and (not isinstance(value, np.ndarray) or value.dtype != numpy_dtype(elem_type)):
                 found = getattr(value, "dtype", type(value).__name__)
                 raise RuntimeError(f"gave {found} for '{info.name}', which is {numpy_dtype(elem_type)}")
+            shape = graphs.declared_shape(info.type)
+            if isinstance(value, np.ndarray) and shape and len(shape) == value.ndim:
+                sizes = zip(shape, value.shape, strict=True)
+                if any(isinstance(declared, int) and declared != size for declared, size in sizes):
+                    found = f"gave shape {list(value.shape)} for '{info.name}'"
+                    raise RuntimeError(f"{found}, which the model declares as {shape}{self.advice}")
         return values
 
 

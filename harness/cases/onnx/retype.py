@@ -61,7 +61,8 @@ def _signature(op: str, version: int, domain: str) -> list[list[tuple[str, froze
 
 def _type_groups(model: onnx.ModelProto) -> list[tuple[set[str], frozenset[str]]] | None:
     """Values that must share a type, with the types allowed. None where the schemas do not tell."""
-    versions, groups = graphs.opsets(model), []
+    versions = graphs.opsets(model)
+    groups: list[tuple[set[str], frozenset[str]]] = []
     for node in model.graph.node:
         if node.op_type == "BitCast" or any(graphs.subgraphs(node)):
             return None
@@ -196,7 +197,8 @@ def _confirmed(
     if baseline is None:
         raise SkipCase(f"the reference rejects the case's inputs once they are rounded to {target}")
     narrower_float = target.name in ("float16", "bfloat16") and source.name in ("float32", "float64")
-    if narrower_float and sum(node.op_type != "Constant" for node in model.proto.graph.node) == 1:
+    one_op = sum(node.op_type != "Constant" for node in model.proto.graph.node) == 1
+    if narrower_float and one_op and all(np.asarray(output).dtype == target for output in baseline):
         return wide, None  # one op, computed wide and rounded once, is the definition of right
     coarse = (
         Tolerance(2e-2 if source.itemsize == 2 else 1e-4, 1e-6) if source.itemsize < target.itemsize else None

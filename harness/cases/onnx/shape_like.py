@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import onnx
 
@@ -45,22 +45,28 @@ def shape_like_values(model: onnx.ModelProto) -> set[str]:
     """The values, in any scope, that are used at a shape-like position or computed into one."""
     functions = {(function.domain, function.name): function for function in model.functions}
 
-    def trace(nodes: Sequence[onnx.NodeProto]) -> set[str]:
-        found: set[str] = set()
+    def trace(nodes: Sequence[onnx.NodeProto], results: Iterable[str] = ()) -> set[str]:
+        found = set(results)
         for node in reversed(nodes):
             op, inputs = graphs.op_name(node), list(node.input)
             positions = set(POSITIONS.get(op, ()))
             if function := functions.get((node.domain, node.op_type)):
-                inner = trace(function.node)
+                inner = trace(function.node, _matching(function.output, node, found))
                 positions = {index for index, name in enumerate(function.input) if name in inner}
             elif found.intersection(node.output):
                 positions |= set(range(len(inputs))) if op in ARITHMETIC else {0} if op in MOVES else set()
             found.update(name for index, name in enumerate(inputs) if name and index in positions)
             for graph in graphs.subgraphs(node):
-                found |= trace(graph.node)
+                results = [value.name for value in graph.output] if op == "If" else []
+                found |= trace(graph.node, _matching(results, node, found))
         return found
 
     return trace(model.graph.node)
+
+
+def _matching(results: Sequence[str], node: onnx.NodeProto, found: set[str]) -> list[str]:
+    """The results of a body that become shape-like outputs of its node."""
+    return [inner for inner, outer in zip(results, node.output, strict=False) if outer in found]
 
 
 def shape_like_inputs(model: onnx.ModelProto) -> list[str]:
