@@ -24,8 +24,15 @@ from harness.lowering.core.builder import current
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Refuse
 
+_SIZE_QUERIES = ("size", "stride", "numel", "storage_offset", "is_contiguous")
+# These read no values, and are PyTorch's own business.
 _QUERIES = frozenset(
-    ["prim.device", "prim.layout", "aten.dim", "aten.size", "aten.stride", "aten.numel", "aten.storage_offset", "aten.sym_size", "aten.sym_stride", "aten.sym_numel", "aten.sym_storage_offset", "aten.is_contiguous", "aten.sym_is_contiguous", "aten.is_strides_like_format", "aten.is_non_overlapping_and_dense", "aten.is_same_size", "aten._fused_sdp_choice", "aten._assert_tensor_metadata", "aten.sym_constrain_range", "aten.sym_constrain_range_for_size"]
+    (
+        *("prim.device", "prim.layout", "aten.dim", "aten.is_same_size", "aten._fused_sdp_choice"),
+        *(f"aten.{prefix}{name}" for prefix in ("", "sym_") for name in _SIZE_QUERIES),
+        *("aten.is_strides_like_format", "aten.is_non_overlapping_and_dense", "aten._assert_tensor_metadata"),
+        *("aten.sym_constrain_range", "aten.sym_constrain_range_for_size"),
+    )
 )
 _STRIDED = (aten.as_strided.default, prims.as_strided.default)
 _LIFTS = (aten.lift_fresh.default, aten.lift_fresh_copy.default, aten.lift.default)
