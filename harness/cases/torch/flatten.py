@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 from unittest.mock import patch
@@ -11,7 +12,7 @@ import torch
 from torch._export import utils as export_utils
 from torch._guards import detect_fake_mode
 from torch._subclasses import FakeTensorMode
-from torch.export import ExportedProgram
+from torch.export import ExportedProgram, exported_program
 from torch.export.graph_signature import (
     ConstantArgument,
     InputKind,
@@ -35,14 +36,33 @@ _NUMBERS = (
 
 def flatten(program: ExportedProgram, decompositions: Mapping[Any, Callable[..., Any]]) -> ExportedProgram:
     """A copy with flat inputs, which mutates nothing and returns a flat tuple of tensors."""
-    # PyTorch repeats this scan of the dispatcher for each op namespace, which is a third of the whole time.
-    scan_once = cache(export_utils._materialize_cpp_cia_ops)
-    with quietly(), patch.object(export_utils, "_materialize_cpp_cia_ops", scan_once):
+    with quietly(), _without_idle_work():
         program = program.run_decompositions(dict(decompositions))
     _flatten_outputs(program)
     _flatten_inputs(program)
     program.graph_module.recompile()
     return program
+
+
+@contextmanager
+def _without_idle_work() -> Iterator[None]:
+    """`run_decompositions` spends nine tenths of its time on a small program in scanning the dispatcher once
+    for each op namespace, and in replacing a thousand composite kernels by themselves."""
+    override = exported_program._override_composite_implicit_decomp
+
+    def override_changed(kernels: dict[Any, Any]) -> Any:
+        return override({op: kernel for op, kernel in kernels.items() if not _is_own_kernel(op, kernel)})
+
+    with (
+        patch.object(export_utils, "_materialize_cpp_cia_ops", cache(export_utils._materialize_cpp_cia_ops)),
+        patch.object(exported_program, "_override_composite_implicit_decomp", override_changed),
+    ):
+        yield
+
+
+def _is_own_kernel(op: Any, kernel: Any) -> bool:
+    in_python = op.py_kernels.get(torch._C.DispatchKey.CompositeImplicitAutograd)
+    return kernel is in_python or (in_python is None and getattr(kernel, "keywords", None) == {"kernel": op})
 
 
 def _flatten_inputs(program: ExportedProgram) -> None:
