@@ -1,0 +1,189 @@
+"""Feature extraction and preprocessing: ai.onnx.ml's transformers, and TfIdfVectorizer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from harness.lowering.core.builder import current
+from harness.lowering.core.creation import arange, as_tensor, constant, full, grid
+from harness.lowering.core.dims import product
+from harness.lowering.core.dtypes import DType, bool_, float32, int32, int64
+from harness.lowering.core.elementwise import is_nan, minimum, where
+from harness.lowering.core.functions import sqrt
+from harness.lowering.core.indexing import index_select, take
+from harness.lowering.core.layout import flatten, move_axis
+from harness.lowering.core.ordering import search_sorted
+from harness.lowering.core.reduction import reduce_max, reduce_min, reduce_sum
+from harness.lowering.core.scatter import scatter
+from harness.lowering.core.slicing import concat, pad
+from harness.lowering.core.tensor import Tensor
+from harness.lowering.errors import Malformed, Refuse
+from harness.lowering.onnx.registry import rule
+
+ML = "ai.onnx.ml"
+
+
+def refuse_strings(*attributes: Sequence[str]) -> None:
+    if any(attributes):
+        raise Refuse("string tensors are not supported")
+
+
+def as_rows(x: Tensor) -> Tensor:
+    """A matrix with a row for each sample. A vector is one sample."""
+    return x.reshape((1, x.size) if x.rank < 2 else (x.shape[0], product(x.shape[1:])))
+
+
+def known(values: Tensor | Sequence[Any], dtype: DType) -> np.ndarray:
+    """An attribute that is a list of this type, or a tensor of its own."""
+    array = values.constant() if isinstance(values, Tensor) else np.array(values, dtype.numpy)
+    assert array is not None
+    return array.reshape(-1)
+
+
+def _same(a: Tensor, b: Tensor) -> Tensor:
+    return (a == b) | (is_nan(a) & is_nan(b))
+
+
+@rule("ArrayFeatureExtractor", domain=ML)
+def array_feature_extractor(x: Tensor, indices: Tensor) -> Tensor:
+    return index_select(x[None] if x.rank == 1 else x, flatten(indices), -1)
+
+
+@rule("Binarizer", domain=ML)
+def binarizer(x: Tensor, *, threshold: float = 0.0) -> Tensor:
+    return (x > threshold).to(x.dtype)
+
+
+@rule("Scaler", domain=ML)
+def scaler(x: Tensor, *, offset: Sequence[float] = (0.0,), scale: Sequence[float] = (1.0,)) -> Tensor:
+    shift, factor = (constant(values, float32).expand(x.shape) for values in (offset, scale))
+    return ((x - shift) * factor).to(float32)
+
+
+@rule("Normalizer", domain=ML)
+def normalizer(x: Tensor, *, norm: str = "MAX") -> Tensor:
+    x = x.to(float32)
+    if norm not in ("MAX", "L1", "L2"):
+        raise Malformed(f"unknown norm {norm!r}")
+    if norm == "L2":
+        size = sqrt(reduce_sum(x * x, -1, keepdims=True))
+    else:
+        size = reduce_max(x, -1, keepdims=True) if norm == "MAX" else reduce_sum(abs(x), -1, keepdims=True)
+    return where(size == 0, x, x / size)
+
+
+@rule("Imputer", domain=ML)
+def imputer(
+    x: Tensor,
+    *,
+    imputed_value_floats: Sequence[float] = (),
+    imputed_value_int64s: Sequence[int] = (),
+    replaced_value_float: float = 0.0,
+    replaced_value_int64: int = 0,
+) -> Tensor:
+    missing = as_tensor(replaced_value_float if x.dtype.is_float else replaced_value_int64, x.dtype)
+    imputed = constant(imputed_value_floats if x.dtype.is_float else imputed_value_int64s, x.dtype)
+    return where(_same(x, missing), imputed.expand(x.shape), x)
+
+
+@rule("OneHotEncoder", domain=ML)
+def one_hot_encoder(
+    x: Tensor, *, cats_int64s: Sequence[int] = (), cats_strings: Sequence[str] = (), zeros: int = 1
+) -> Tensor:
+    refuse_strings(cats_strings)
+    hot = x.to(int64)[..., None] == constant(cats_int64s, int64)
+    if not zeros:
+        current().require(reduce_min(reduce_max(hot, -1)).item(), "a value is in none of the categories")
+    return hot.to(float32)
+
+
+@rule("FeatureVectorizer", domain=ML)
+def feature_vectorizer(*tensors: Tensor, inputdimensions: Sequence[int]) -> Tensor:
+    if len(tensors) != len(inputdimensions):
+        raise Malformed(f"{len(inputdimensions)} inputdimensions for {len(tensors)} inputs")
+    rows = [as_rows(x).to(float32) for x in tensors]
+    return concat(
+        [pad(x, [0, 0], [0, n - x.shape[1]]) for x, n in zip(rows, inputdimensions, strict=True)], 1
+    )
+
+
+@rule("LabelEncoder", domain=ML)
+def label_encoder(
+    x: Tensor,
+    *,
+    keys_tensor: Tensor | None = None,
+    keys_floats: Sequence[float] = (),
+    keys_int64s: Sequence[int] = (),
+    values_tensor: Tensor | None = None,
+    values_floats: Sequence[float] = (),
+    values_int64s: Sequence[int] = (),
+    default_tensor: Tensor | None = None,
+    default_float: float = -0.0,
+    default_int64: int = -1,
+    keys_strings: Sequence[str] = (),
+    values_strings: Sequence[str] = (),
+    classes_strings: Sequence[str] = (),
+    default_string: str = "",
+) -> Tensor:
+    refuse_strings(keys_strings, values_strings, classes_strings)
+    keys = known((keys_floats or keys_int64s) if keys_tensor is None else keys_tensor, x.dtype)
+    listed = values_floats or values_int64s
+    values = known(listed if values_tensor is None else values_tensor, float32 if values_floats else int64)
+    if len(keys) != len(values):
+        raise Malformed(f"{len(keys)} keys for {len(values)} values")
+    keys, last = np.unique(keys[::-1], return_index=True)  # of repeated keys, the last one counts
+    table, ordered = constant(values[::-1][last]), constant(keys)
+    default = default_float if table.dtype.is_float else default_int64
+    fallback = as_tensor(default if default_tensor is None else default_tensor.scalar(), table.dtype)
+    position = search_sorted(ordered, x)
+    return where(_same(take(ordered, position), x) & (len(keys) > 0), take(table, position), fallback)
+
+
+def _count_grams(x: Tensor, grams: np.ndarray, max_skip: int) -> Tensor:
+    """How often each row of `grams` occurs in each row of `x`, with evenly spaced items."""
+    count, length = grams.shape
+    row, gram, skip, start = grid([x.shape[0], count, 1 if length == 1 else max_skip + 1, x.shape[1]])
+    found = as_tensor(True, bool_)
+    for item in range(length):
+        position = start + item * (skip + 1)
+        found &= (position < x.shape[1]) & (take(x, row, position) == take(constant(grams[:, item]), gram))
+    return reduce_sum(found.to(int32), [2, 3])
+
+
+@rule("TfIdfVectorizer")
+def tf_idf_vectorizer(
+    x: Tensor,
+    *,
+    mode: str,
+    min_gram_length: int,
+    max_gram_length: int,
+    max_skip_count: int,
+    ngram_counts: Sequence[int],
+    ngram_indexes: Sequence[int],
+    pool_int64s: Sequence[int] = (),
+    pool_strings: Sequence[str] = (),
+    weights: Sequence[float] = (),
+) -> Tensor:
+    refuse_strings(pool_strings)
+    if mode not in ("TF", "IDF", "TFIDF"):
+        raise Malformed(f"unknown mode {mode!r}")
+    rows, columns = as_rows(x).to(int64), []
+    for length, pool in enumerate(np.split(np.array(pool_int64s, np.int64), ngram_counts[1:]), 1):
+        grams = pool.reshape(-1, length)
+        counted = min_gram_length <= length <= max_gram_length
+        columns.append(
+            _count_grams(rows, grams, max_skip_count)
+            if counted
+            else full((rows.shape[0], len(grams)), 0, int32)
+        )
+    counts, size = move_axis(concat(columns, 1), 0, 1), max(ngram_indexes) + 1
+    if list(ngram_indexes) != list(range(size)):
+        empty = full((size, rows.shape[0]), 0, int32)
+        counts = scatter(empty, [constant(ngram_indexes, int64)], counts, lambda old, new: old + new)
+    y = move_axis(minimum(counts, 1) if mode == "IDF" else counts, 0, 1).to(float32)
+    if weights and mode != "TF":  # by output position, as onnxruntime and onnx.reference both read them
+        y *= take(constant(weights, float32), arange(size))
+    return y[0] if x.rank < 2 else y
