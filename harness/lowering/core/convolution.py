@@ -6,7 +6,6 @@ Small floats accumulate in float32. Integers accumulate in their own type, so wi
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from iree.compiler import ir
@@ -114,13 +113,7 @@ def weight_gradient(x: Tensor, gradient: Tensor, window: Window, groups: int = 1
     """The gradient of `convolve` for its weights, from its input and the gradient of its result."""
     (x, gradient), dtype = promoted(x, gradient)
     rank, sizes = len(window), [slide.size for slide in window]
-    # A transposed convolution's output padding can leave room for windows that have no gradient.
-    exact = [
-        replace(slide, after=slide.after + slide.covered(count) - length)
-        if slide.count(length) != count
-        else slide
-        for slide, count, length in zip(window, gradient.shape[2:], x.shape[2:], strict=True)
-    ]
+    exact = sliding.fitted(window, x.shape[2:], gradient.shape[2:])
     samples = x.shape[0] * product(gradient.shape[2:])
     channels, filters = x.shape[1] // groups, gradient.shape[1] // groups
     blocks = sliding.patches(_grouped(x, 1, groups), exact)

@@ -1,4 +1,4 @@
-"""The geometry of a window that slides over the last axes of a tensor: cutting patches out, and adding them back."""
+"""A window that slides over the last axes of a tensor: its geometry, and patches cut out or added back."""
 
 from __future__ import annotations
 
@@ -88,6 +88,16 @@ def split_shape(x: Tensor, rank: int) -> tuple[Shape, Shape]:
 
 def counts(window: Window, lengths: Sequence[Dim]) -> list[Dim]:
     return [slide.count(length) for slide, length in zip(window, lengths, strict=True)]
+
+
+def fitted(window: Window, lengths: Sequence[Dim], totals: Sequence[Dim]) -> list[Slide]:
+    """The window with exactly so many places, where output padding leaves room for more."""
+    return [
+        slide
+        if slide.count(length) == total
+        else replace(slide, after=slide.after + slide.covered(total) - length)
+        for slide, length, total in zip(window, lengths, totals, strict=True)
+    ]
 
 
 def within(positions: Sequence[Tensor], lengths: Sequence[Dim]) -> Tensor:

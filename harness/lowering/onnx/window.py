@@ -14,12 +14,11 @@ Ints = Sequence[int]
 def read_window(
     lengths: Sequence[Dim],
     sizes: Sequence[Dim],
-    *,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
+    strides: Ints = (),
     dilations: Ints = (),
     pads: Ints = (),
-    strides: Ints = (),
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
 ) -> list[Slide]:
     """The window that these attributes describe, on an image of these spatial `lengths`."""
     rank = len(lengths)

@@ -24,10 +24,7 @@ def conv(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Tensor:
-    sizes = kernel_shape or w.shape[2:]
-    window = read_window(
-        x.shape[2:], sizes, auto_pad=auto_pad, dilations=dilations, pads=pads, strides=strides
-    )
+    window = read_window(x.shape[2:], kernel_shape or w.shape[2:], strides, dilations, pads, auto_pad)
     return convolution.convolve(x, w, bias, window, group)
 
 
@@ -48,9 +45,7 @@ def conv_transpose(
 ) -> Tensor:
     spatial, same = x.shape[2:], auto_pad.startswith("SAME")
     pads = pads if auto_pad == "NOTSET" and not output_shape else ()
-    window = read_window(
-        spatial, kernel_shape or w.shape[2:], dilations=dilations, pads=pads, strides=strides
-    )
+    window = read_window(spatial, kernel_shape or w.shape[2:], strides, dilations, pads)
     extra = output_padding or [0] * len(window)
     if len(extra) != len(window) or len(output_shape) not in (0, len(window), x.rank):
         raise Malformed(f"output_padding or output_shape does not fit {len(window)} spatial axes")
@@ -80,5 +75,5 @@ def col2im(
     known = [len(dilations), len(pads) // 2, len(strides), image_shape.size, block_shape.size]
     rank = next((n for n in known if isinstance(n, int) and n), 0) or node.declared_rank() - 2
     lengths, sizes = ([*map(nonnegative, with_shape(v, [rank]).dims())] for v in (image_shape, block_shape))
-    window = read_window(lengths, sizes, dilations=dilations, pads=pads, strides=strides)
+    window = read_window(lengths, sizes, strides, dilations, pads)
     return sliding.from_columns(columns, window, lengths)
