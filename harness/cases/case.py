@@ -48,6 +48,7 @@ class Tolerance:
     rtol: float | None  # None: the default for each output's dtype
     atol: float | None
     reason: str = ""  # given for an override, which the report then shows
+    least_atol: float = 0.0  # a test set's own atol, for outputs on which the default one is smaller
 
     def __str__(self) -> str:
         bounds = {"rtol": self.rtol, "atol": self.atol}

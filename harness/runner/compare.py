@@ -161,7 +161,8 @@ def _bounds(dtype: np.dtype, magnitude: np.ndarray, tolerance: Tolerance | None)
     if tolerance is None or tolerance.atol is None:
         if largest == 0:
             return rtol, noise
-        return rtol, min(rtol, default_rtol) * _typical(magnitude) + noise * min(largest, 1.0)
+        least = min(tolerance.least_atol, default_rtol * largest) if tolerance else 0.0
+        return rtol, max(least, min(rtol, default_rtol) * _typical(magnitude) + noise * min(largest, 1.0))
     if tolerance.reason:
         return rtol, tolerance.atol
     if dtype.name not in _DEFAULTS:

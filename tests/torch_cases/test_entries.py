@@ -28,7 +28,7 @@ def is_matrix(sample):
 def test_a_sample_is_the_same_on_every_load_and_has_a_second_set():
     subject, inputs, expected = first_sample("sub", lambda s: is_matrix(s) and not s.kwargs)
     assert np.array_equal(expected[0], inputs[0] - inputs[1])
-    assert (subject.ops, subject.property_check, subject.tolerance) == (["aten.sub"], None, None)
+    assert (subject.ops, subject.property_check, subject.tolerance.reason) == (["aten.sub"], None, "")
     assert not np.array_equal(subject.data_sets[1].inputs[0], inputs[0])
     assert np.array_equal(first_sample("sub", lambda s: is_matrix(s) and not s.kwargs)[1][0], inputs[0])
 
@@ -70,9 +70,17 @@ def test_only_tolerances_for_this_device_and_direction_are_taken():
         )
 
     assert (declared().rtol, declared().atol) == (None, 0.01)
-    assert declared(device_type="cuda") is None
-    assert declared("TestOperators", "test_grad") is None
-    assert declared("TestOperators", "test_grad", backward=True) is not None
+    assert declared(device_type="cuda").atol is None
+    assert declared("TestOperators", "test_grad").atol is None
+    assert declared("TestOperators", "test_grad", backward=True).atol == 0.01
+
+
+def test_pytorchs_atol_covers_rounding_but_not_a_tiny_output():
+    tolerance = samples.declared_tolerance(samples.op_infos()["tanh"], torch.float32)
+    expected = np.float32([1, 1e-3, 1e-4, 3e-6])
+    assert compare([expected * np.float32([1, 1, 1, 0])], [expected], tolerance).ok
+    assert not compare([expected * np.float32([1, 1, 0, 1])], [expected], tolerance).ok
+    assert not compare([expected * 0], [expected * np.float32(1e-6)], tolerance).ok
 
 
 def test_svd_may_flip_signs_only_in_pairs():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -17,6 +18,7 @@ from harness.cases.torch.arrays import dtype_name
 from harness.cases.torch.eager import seeded
 from harness.runner.compare import default_rtol
 
+_USUAL = Tolerance(None, None, least_atol=1e-5)  # the atol of `torch.testing.assert_close`
 # Overrides for these tests are about other devices and wrappers, or about derivatives.
 _UNRELATED = ("mps", "TestConsistency", "DTensor")
 _DERIVATIVES = ("grad", "jvp", "vjp", "forward_ad", "backward")
@@ -69,7 +71,7 @@ def draw_sample(samples: Callable[[], Iterator[Any]], index: int, draw: int) -> 
     raise LookupError("the entry has no such sample on the CPU")
 
 
-def declared_tolerance(info: Any, dtype: torch.dtype, backward: bool = False) -> Tolerance | None:
+def declared_tolerance(info: Any, dtype: torch.dtype, backward: bool = False) -> Tolerance:
     """The widest tolerance that the entry declares for `dtype` on the CPU, where it exceeds the default."""
     from torch.testing._internal.common_device_type import precisionOverride, toleranceOverride
 
@@ -81,8 +83,9 @@ def declared_tolerance(info: Any, dtype: torch.dtype, backward: bool = False) ->
             atol = max(atol, decorator.d[dtype])
     usual = default_rtol(dtype_name(dtype))
     if not usual or max(rtol, atol) <= usual:
-        return None
-    return Tolerance(rtol if rtol > usual else None, atol if atol > usual else None, "declared by PyTorch")
+        return replace(_USUAL, least_atol=max(atol, _USUAL.least_atol))
+    wider = (rtol if rtol > usual else None, atol if atol > usual else None)
+    return Tolerance(*wider, "declared by PyTorch", max(atol, _USUAL.least_atol))
 
 
 def _decorators(info: Any, dtype: torch.dtype, backward: bool) -> Iterator[Any]:
