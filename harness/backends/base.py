@@ -21,7 +21,7 @@ Function: TypeAlias = "Callable[[Sequence[np.ndarray]], list[np.ndarray]]"
 class Failure(Exception):
     """A case's end, already put in words. With no stage, it is the one in progress."""
 
-    repeatable = False  # the same input will fail the same way, so it may be cached
+    diagnostics = ""  # the compiler's, if the same input will always give them; only these are cached
 
     def __init__(
         self, signature: str, message: str, outcome: Outcome = Outcome.ERROR, stage: Stage | None = None
@@ -67,8 +67,12 @@ class Target(ABC):
     def load(self, binary: Binary, module: Module) -> Function: ...
 
     @abstractmethod
-    def compile_command(self, source: Path, *, dump_ir: bool = False) -> list[str]:
-        """The stock tool's command, which writes beside `source`. `dump_ir` prints to standard error."""
+    def dump_ir(self, source: Path, dump: Path) -> None:
+        """Compiles `source` only to write the IR after each pass, as far as it gets."""
+
+    def compile_command(self, source: Path) -> list[str]:
+        """The stock command that compiles `source` to a file beside it, if there is one."""
+        return []
 
     def run_command(
         self, folder: Path, module: Module, inputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]

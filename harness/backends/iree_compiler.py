@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Protocol
 
 from harness.backends.base import Failure
-from harness.backends.signatures import compile_failure, death, says_out_of_memory
+from harness.backends.signatures import compile_failure, death, says_out_of_memory, without_dump
+from harness.results import Outcome
 
 ELIDE_CONSTANTS = ("--mlir-elide-elementsattrs-if-larger=16", "--mlir-elide-resource-strings-if-larger=64")
 # The heading of the dump is the only place where MLIR names the pass that failed.
@@ -30,7 +31,8 @@ class CompileFailure(Failure):
         failure = death(1, log) if says_out_of_memory(log) else compile_failure(log)
         super().__init__(failure.signature, failure.message, failure.outcome)
         self.log = log
-        self.repeatable = "error: " in log and not _MACHINE_TROUBLE.search(log)
+        if self.outcome == Outcome.ERROR and "error: " in log and not _MACHINE_TROUBLE.search(log):
+            self.diagnostics = without_dump(log)
 
 
 class Compiler(Protocol):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
+import subprocess
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -98,12 +99,16 @@ class IreeTarget(Target):
         signless = DTYPES.get(signless_name(array.dtype) or "")
         return array.astype(self._retyped[signless]) if signless in self._retyped else array
 
-    def compile_command(self, source: Path, *, dump_ir: bool = False) -> list[str]:
-        command = [str(source), *self._config.flags, "-o", str(source.with_name("module.vmfb"))]
-        if dump_ir:
-            dump = ("--mlir-print-ir-after-all", "--mlir-disable-threading", *iree_compiler.ELIDE_CONSTANTS)
-            return [self._program, *command, *dump]
-        return [self._config.compiler or "iree-compile", *command]
+    def compile_command(self, source: Path) -> list[str]:
+        program = self._config.compiler or "iree-compile"
+        return [program, str(source), *self._config.flags, "-o", str(source.with_name("module.vmfb"))]
+
+    def dump_ir(self, source: Path, dump: Path) -> None:
+        # By the program and not the library, so that the dump survives a crash.
+        printing = ("--mlir-print-ir-after-all", "--mlir-disable-threading", *iree_compiler.ELIDE_CONSTANTS)
+        with dump.open("wb") as file:
+            command = [self._program, *self.compile_command(source)[1:], *printing]
+            subprocess.call(command, stdout=file, stderr=file)
 
     def run_command(
         self, folder: Path, module: Module, inputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 from torch_mlir import ir
+from torch_mlir._mlir_libs import _torchMlir  # noqa: F401 (registers the refback and tm-tensor passes)
 from torch_mlir.execution_engine import ExecutionEngine
 from torch_mlir.passmanager import PassManager
 
@@ -47,22 +49,7 @@ _PASSES = (
 class JitTarget(Target):
     def compile(self, module: Module, out: Path) -> Binary:
         # Text, as the two wheels are built from different revisions of MLIR.
-        source = mlir_files.portable_copy(module.path, module.path.parent)
-        step = "parse"
-        try:
-            parsed = ir.Module.parse(source.read_bytes(), ir.Context())
-            with parsed.context as context:
-                context.enable_multithreading(False)
-                entry = ir.SymbolTable(parsed.operation)[module.entry]
-                entry.attributes["llvm.emit_c_interface"] = ir.UnitAttr.get()
-                for step in _PASSES:
-                    passes = PassManager.parse(f"builtin.module({step})")
-                    passes.enable_verifier(False)
-                    passes.run(parsed.operation)
-                parsed.operation.verify()
-        except ir.MLIRError as error:
-            failure, name = compile_failure(str(error)), step.partition("{")[0]
-            raise Failure(f"{name}: {failure.signature}", f"in {name}, {failure.message}") from None
+        parsed = _to_llvm(mlir_files.portable_copy(module.path, module.path.parent))
         _check_only_llvm(parsed)
         mlir_files.write_bytecode(parsed.operation, out)
         return Binary(out, module.entry)
@@ -86,11 +73,28 @@ class JitTarget(Target):
 
         return call
 
-    def compile_command(self, source: Path, *, dump_ir: bool = False) -> list[str]:
-        program = str(Path(ir.__file__).with_name("_mlir_libs") / "torch-mlir-opt")
-        pipeline = f"--pass-pipeline=builtin.module({','.join(_PASSES)})"
-        command = [str(source), pipeline, "-o", str(source.with_name("llvm.mlir"))]
-        return [program, *command, "--mlir-print-ir-after-all"] if dump_ir else ["torch-mlir-opt", *command]
+    def dump_ir(self, source: Path, dump: Path) -> None:
+        with dump.open("w", encoding="utf-8") as file, suppress(Failure):
+            _to_llvm(source, file)
+
+
+def _to_llvm(source: Path, dump: TextIO | None = None) -> Any:
+    context, step = ir.Context(), "parse"
+    context.enable_multithreading(False)
+    try:
+        module = ir.Module.parse(source.read_bytes(), context)
+        for op in module.body:
+            if op.operation.name == "func.func":
+                op.attributes["llvm.emit_c_interface"] = ir.UnitAttr.get(context)
+        for step in _PASSES:
+            PassManager.parse(f"builtin.module({step})", context).run(module.operation)
+            if dump:
+                text = module.operation.get_asm(large_elements_limit=16, large_resource_limit=64)
+                print(f"// -----// IR Dump After {step} //----- //\n{text}", file=dump, flush=True)
+    except ir.MLIRError as error:
+        failure, name = compile_failure(str(error)), step.partition("{")[0]
+        raise Failure(f"{name}: {failure.signature}", f"in {name}, {failure.message}") from None
+    return module
 
 
 def _check_only_llvm(module: Any) -> None:

@@ -87,6 +87,12 @@ def compile_failure(log: str) -> Failure:
     return Failure(signature, shorten(f"{' '.join(heading)}: {what}\n{diagnostics}"))
 
 
+def without_dump(log: str) -> str:
+    """As much of a log as `compile_failure` reads."""
+    failed = _FAILED_PASS.search(log)
+    return log[: failed.end()] if failed and _ERROR_LINE.search(log, 0, failed.start()) else log
+
+
 def _gist(error: str) -> str:
     # The message goes on to print the whole op, and for `torch.operator` only that says which op it is.
     refused = re.match(r"failed to legalize operation '([^']+)'", error)

@@ -49,12 +49,6 @@ def write(
     return source, " &&\n".join(shell_line(command) for command in commands if command)
 
 
-def dump_ir(source: Path, target: Target) -> None:
-    """By the stock program, so that the dump survives the compiler's crash."""
-    with source.with_name(IR_DUMP).open("wb") as dump:
-        subprocess.call(target.compile_command(source, dump_ir=True), stdout=dump, stderr=dump)
-
-
 def clear_earlier_run(out: Path) -> None:
     """Removes only what we wrote: `out` may be a folder in which the user has `artifacts` of their own."""
     for folder in (out / FOLDER).glob("*/*-" + "[0-9a-f]" * 8):

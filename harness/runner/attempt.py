@@ -139,7 +139,8 @@ class Attempt:
         with self.stage(Stage.RUN):
             function = self._target.load(binary, self.module)
         weak = []
-        for self._data_set, inputs in enumerate(self._inputs):
+        for index, inputs in enumerate(self._inputs):
+            self._data_set = index
             with self.stage(Stage.RUN):
                 arguments = self.module.convention.pack(inputs)
                 with _dirty_memory():
@@ -174,10 +175,10 @@ class Attempt:
         source, commands = artifacts.write(
             self._settings.out.absolute() / relative, self.module, self._target, self._stock_data()
         )
-        self.result.artifacts, self.result.reproduce = relative, commands
+        self.result.artifacts, self.result.reproduce = relative, commands or self._rerun
         if self._settings.dump_ir:
             self._announce(self.result)
-            artifacts.dump_ir(source, self._target)
+            self._target.dump_ir(source, source.with_name(artifacts.IR_DUMP))
 
     def _stock_data(self) -> tuple[list[np.ndarray], list[np.ndarray]] | None:
         if not self._expected:

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.backends.base import Binary, Failure
+from harness.backends.signatures import compile_failure
 from harness.cachedir import cache_dir
 from harness.files import link_or_copy
-from harness.results import Outcome
 
 FORMAT_VERSION = 1
 _LARGEST_SHARE = 0.25  # of the limit: one model must not push out everything else
@@ -52,9 +52,9 @@ class CompileCache:
             entry = json.loads(text)
             os.utime(path)
             if "module" not in entry:
-                return Failure(entry["signature"], entry["message"])
+                return compile_failure(entry["diagnostics"])
             return Binary(self._fetch(entry["module"], into), entry["entry"], shared)
-        except (OSError, ValueError):
+        except (OSError, ValueError, KeyError):
             return None
 
     def _fetch(self, checksum: str, into: Path) -> Path:
@@ -85,9 +85,8 @@ class CompileCache:
 
     def put_failure(self, key: str, failure: Failure) -> None:
         """Only a diagnosed error: a crash or a lack of memory may be this machine's bad moment."""
-        if failure.outcome == Outcome.ERROR and failure.repeatable:
-            entry = {"signature": failure.signature, "message": failure.message}
-            self._put_entry(self._entry_path(key, shared=False), entry)
+        if failure.diagnostics:
+            self._put_entry(self._entry_path(key, shared=False), {"diagnostics": failure.diagnostics})
 
     def trim(self) -> None:
         """Removes the files used longest ago, if the cache is over its limit."""

@@ -43,9 +43,9 @@ class Child:
 
 
 def _python(module: str, *arguments: str, **options: Any) -> subprocess.Popen[bytes]:
-    """In a session of its own, so that Ctrl-C reaches only the controller."""
+    """In a process group of its own, so that Ctrl-C reaches only the controller."""
     code = f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; from {module} import main; main()"
-    return subprocess.Popen([sys.executable, "-c", code, *arguments], start_new_session=True, **options)
+    return subprocess.Popen([sys.executable, "-c", code, *arguments], process_group=0, **options)
 
 
 class Spawner:
