@@ -7,13 +7,14 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from harness.lowering.core.casts import bitcast
 from harness.lowering.core.coefficients import POLYNOMIALS
 from harness.lowering.core.creation import as_tensor
-from harness.lowering.core.dtypes import DType, float32, integer
+from harness.lowering.core.dtypes import DType, float32, float64, integer
 from harness.lowering.core.elementwise import apply, clip, is_nan, promoted, result_type, rounded, where
 from harness.lowering.core.layout import broadcast
 from harness.lowering.core.tensor import Operand, Tensor
@@ -33,6 +34,17 @@ def on_floats(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def extended(*operands: Operand) -> Tensor:
         wide, dtype = float_operands(*operands)
         return rounded(function(*wide), dtype)
+
+    return extended
+
+
+def in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Likewise for a function of float64 tensors."""
+
+    @functools.wraps(function)
+    def extended(*operands: Operand, **options: Any) -> Tensor:
+        wide, dtype = float_operands(*operands)
+        return rounded(function(*(x.to(float64) for x in wide), **options).to(dtype.compute), dtype)
 
     return extended
 
