@@ -17,9 +17,9 @@ from harness.lowering.core.tensor import Operand, Tensor
 from harness.lowering.errors import Malformed
 
 
-def split_heads(x: Tensor, heads: int | None) -> Tensor:
+def split_heads(x: Tensor, heads: Dim | None) -> Tensor:
     """From `(batch, positions, heads * features)`."""
-    if heads is None or heads < 1:
+    if heads is None or (isinstance(heads, int) and heads < 1):
         raise Malformed("an input of rank 3 needs a positive number of heads")
     return swap_axes(unflatten(x, 2, [heads, x.shape[2] // heads]), 1, 2)
 

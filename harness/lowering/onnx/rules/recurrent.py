@@ -39,7 +39,9 @@ _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
 _REVERSED = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
 
-def _activations(names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]) -> list[Activation]:
+def named_activations(
+    names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
+) -> list[Activation]:
     """Each function that has an alpha or a beta takes the next one of its list, while there are any."""
     left = {"alpha": list(alphas), "beta": list(betas)}
     functions: list[Activation] = []
@@ -85,7 +87,7 @@ def _layer(
     if direction not in _REVERSED:
         raise Malformed(f"unknown direction {direction!r}")
     count, each = len(_REVERSED[direction]), len(defaults)
-    functions = _activations(activations or [*defaults] * count, activation_alpha, activation_beta)
+    functions = named_activations(activations or [*defaults] * count, activation_alpha, activation_beta)
     if len(functions) < count * each:
         raise Malformed(f"{count * each} activations are needed, not {len(functions)}")
     if layout:

@@ -1,0 +1,262 @@
+"""Factorisations and solves. `info` is LAPACK's: 0, or the first diagonal element at fault, from 1."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from harness.lowering.aten.registry import aten, rule
+from harness.lowering.core import factorization as direct
+from harness.lowering.core import spectral
+from harness.lowering.core.builder import current
+from harness.lowering.core.contraction import matmul
+from harness.lowering.core.control import cond
+from harness.lowering.core.creation import full
+from harness.lowering.core.dims import less, smax, smin
+from harness.lowering.core.dtypes import int64
+from harness.lowering.core.elementwise import maximum, real, where
+from harness.lowering.core.functions import log
+from harness.lowering.core.indexing import take_along
+from harness.lowering.core.layout import swap_axes
+from harness.lowering.core.matrices import (
+    Entries,
+    adjoint,
+    common_batch,
+    diagonal,
+    hermitian,
+    identity,
+    precise,
+    squared_size,
+    triangle,
+)
+from harness.lowering.core.ordering import argsort
+from harness.lowering.core.reduction import reduce_max, reduce_min, reduce_prod, reduce_sum
+from harness.lowering.core.tensor import Operand, Tensor
+from harness.lowering.errors import Refuse
+
+
+def _info(faulty: Tensor) -> Tensor:
+    first = reduce_min(where(faulty, faulty.iota(-1) + 1, 1 << 30), -1)
+    return where(first >= 1 << 30, 0, first)
+
+
+@rule(aten._linalg_check_errors)
+def check_errors(info: Tensor, name: str, *, is_matrix: bool = True) -> None:
+    current().require(reduce_min(info == 0).item(), f"{name}: a matrix is singular or not positive definite")
+
+
+def _checked(info: Tensor, name: str, wanted: bool) -> Tensor:
+    if wanted:
+        check_errors(info, name)
+    return info
+
+
+def _unit(a: Tensor) -> Tensor:
+    return identity(a.shape[:-2], a.shape[-2], a.shape[-2], a.dtype)
+
+
+def _adjoint_if(wanted: bool, a: Tensor) -> Tensor:
+    return adjoint(a) if wanted else a
+
+
+@rule(aten.linalg_lu_factor_ex)
+def lu_factor(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -> list[Tensor]:
+    if not pivot:
+        raise Refuse("LU without pivoting is not supported")
+    packed, pivots = direct.lu(a)
+    return [packed, pivots + 1, _checked(_info(diagonal(packed) == 0), "linalg.lu_factor", check_errors)]
+
+
+@rule(aten.lu_unpack)
+def lu_unpack(packed: Tensor, pivots: Tensor, data: bool = True, order: bool = True) -> list[Tensor | None]:
+    batch, (rows, columns) = packed.shape[:-2], packed.shape[-2:]
+    tall, wide = Entries(batch, rows, smin(rows, columns)), Entries(batch, smin(rows, columns), columns)
+    i, j = tall.indices
+    lower = where(i > j, tall(packed, i, j), (i == j).to(packed.dtype))
+    upper = triangle(wide(packed, *wide.indices), upper=True)
+    at = Entries(batch, rows, rows)
+    permutation = at(direct.row_order(pivots - 1, rows), at.indices[1]) == at.indices[0] if order else None
+    return [permutation, lower if data else None, upper if data else None]
+
+
+@rule(aten.linalg_lu)
+def lu(a: Tensor, *, pivot: bool) -> list[Tensor | None]:
+    return lu_unpack(*lu_factor(a, pivot=pivot)[:2])
+
+
+@rule(aten.linalg_lu_solve)
+def lu_solve(
+    packed: Tensor, pivots: Tensor, b: Tensor, *, left: bool = True, adjoint: bool = False
+) -> Tensor:
+    x = direct.lu_solve(packed, pivots - 1, _adjoint_if(not left, b), of_adjoint=adjoint == left)
+    return _adjoint_if(not left, x)
+
+
+@rule(aten._linalg_solve_ex)
+def solve(a: Tensor, b: Tensor, *, left: bool, check_errors: bool) -> list[Tensor]:
+    vectors = b.rank == 1 or b.shape == a.shape[:-1]
+    packed, pivots, info = lu_factor(a)
+    x = lu_solve(packed, pivots, b[..., None] if vectors else b, left=left)
+    return [x[..., 0] if vectors else x, packed, pivots, _checked(info, "linalg.solve", check_errors)]
+
+
+@rule(aten.linalg_inv_ex)
+def inverse(a: Tensor, *, check_errors: bool) -> list[Tensor]:
+    packed, pivots, info = lu_factor(a)
+    return [lu_solve(packed, pivots, _unit(a)), _checked(info, "linalg.inv", check_errors)]
+
+
+@rule(aten._linalg_det)
+def det(a: Tensor) -> list[Tensor]:
+    packed, pivots = direct.lu(a)
+    return [direct.determinant(packed, pivots), packed, pivots + 1]
+
+
+@rule(aten._linalg_slogdet)
+def slogdet(a: Tensor) -> list[Tensor]:
+    packed, pivots = direct.lu(a)
+    factors = diagonal(packed) * direct.pivot_signs(pivots)
+    sign = reduce_prod(where(factors == 0, 0, factors / abs(factors)), -1)
+    return [sign, reduce_sum(log(abs(factors)), -1), packed, pivots + 1]
+
+
+@rule(aten.linalg_solve_triangular)
+def solve_triangular(a: Tensor, b: Tensor, *, upper: bool, left: bool, unitriangular: bool) -> Tensor:
+    if left:
+        return direct.solve_triangular(a, b, upper=upper, unit=unitriangular)
+    return swap_axes(direct.solve_triangular(swap_axes(a), swap_axes(b), upper=not upper, unit=unitriangular))
+
+
+@rule(aten.triangular_solve)
+def triangular_solve(b: Tensor, a: Tensor, upper: bool, transpose: bool, unit: bool) -> list[Tensor]:
+    x = direct.solve_triangular(swap_axes(a) if transpose else a, b, upper=upper != transpose, unit=unit)
+    return [x, common_batch(a, b)[0]]
+
+
+@rule(aten.linalg_cholesky_ex)
+def cholesky_ex(a: Tensor, *, upper: bool, check_errors: bool) -> list[Tensor]:
+    lower = direct.cholesky(_adjoint_if(upper, a))
+    info = _info(~(real(diagonal(lower)) > 0))
+    return [_adjoint_if(upper, lower), _checked(info, "linalg.cholesky", check_errors)]
+
+
+@rule(aten.cholesky)
+def cholesky(a: Tensor, upper: bool) -> Tensor:
+    return cholesky_ex(a, upper=upper, check_errors=True)[0]
+
+
+@rule(aten.cholesky_solve, aten._cholesky_solve_helper)
+def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
+    lower = _adjoint_if(upper, factor)
+    return direct.solve_triangular(adjoint(lower), direct.solve_triangular(lower, b, upper=False), upper=True)
+
+
+@rule(aten.cholesky_inverse)
+def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
+    return cholesky_solve(_unit(factor), factor, upper)
+
+
+rule(aten.geqrf)(direct.householder)
+
+
+@rule(aten.linalg_householder_product)
+def householder_product(packed: Tensor, taus: Tensor) -> Tensor:
+    return direct.apply_reflectors(
+        packed, taus, identity(packed.shape[:-2], *packed.shape[-2:], packed.dtype)
+    )
+
+
+@rule(aten.ormqr)
+def ormqr(packed: Tensor, taus: Tensor, c: Tensor, left: bool, transpose: bool) -> Tensor:
+    y = direct.apply_reflectors(packed, taus, _adjoint_if(not left, c), inverse=transpose == left)
+    return _adjoint_if(not left, y)
+
+
+@rule(aten.linalg_qr)
+def qr(a: Tensor, mode: str) -> list[Tensor | None]:
+    packed, taus = direct.householder(a)
+    inner = a.shape[-2] if mode == "complete" else taus.shape[-1]
+    at, unit = Entries(a.shape[:-2], inner, a.shape[-1]), identity(a.shape[:-2], a.shape[-2], inner, a.dtype)
+    q = None if mode == "r" else direct.apply_reflectors(packed, taus, unit)
+    return [q, triangle(at(packed, *at.indices), upper=True)]
+
+
+@rule(aten._linalg_eigh)
+def eigh(a: Tensor, uplo: str, compute_v: bool) -> list[Tensor | None]:
+    values, vectors = spectral.eigh(hermitian(a, upper=uplo.upper() == "U"))
+    return [values, vectors if compute_v else None]
+
+
+rule(aten.linalg_eig)(spectral.eig)
+rule(aten._linalg_eigvals, aten.linalg_eigvals)(lambda a: spectral.eig(a)[0])
+rule(aten.linalg_matrix_exp)(spectral.matrix_exp)
+
+
+def _on_tall(a: Tensor, tall: Any, wide: Any) -> list[Tensor]:
+    """`tall(a)`; or if `a` has more columns than rows, `wide` of the results for its adjoint."""
+    return cond(less(a.shape[-2], a.shape[-1]), lambda: wide(*tall(adjoint(a))), lambda: tall(a))
+
+
+def _descending(values: Tensor) -> Tensor:
+    return take_along(values, argsort(values, descending=True), -1)
+
+
+@rule(aten._linalg_svd)
+def svd(a: Tensor, complete: bool, compute_uv: bool, *, driver: str | None = None) -> list[Tensor | None]:
+    if not compute_uv:
+        [values] = _on_tall(a, lambda a: [spectral.orthogonalize(a)[0]], lambda values: [values])
+        return [None, _descending(values.settled()), None]
+    u, values, v = _on_tall(a, lambda a: spectral.svd(a, complete=complete), lambda u, s, v: [v, s, u])
+    return [u, values, adjoint(v)]
+
+
+def _pseudo_inverse(a: Tensor, atol: Operand, rtol: Operand) -> list[Tensor]:
+    """Also the singular values in any order, and which of them count."""
+
+    def tall(a: Tensor) -> list[Tensor]:
+        values, columns, v = spectral.orthogonalize(a)
+        kept = values > maximum(atol, rtol * reduce_max(values, -1))[..., None]
+        return [
+            matmul(v * where(kept, 1 / (values * values), 0)[..., None, :], adjoint(columns)),
+            values,
+            kept,
+        ]
+
+    return _on_tall(a, tall, lambda inverse, *rest: [adjoint(inverse), *rest])
+
+
+def _rounding_noise(a: Tensor) -> Tensor:
+    return full((), smax(*a.shape[-2:]), precise(a).dtype.real) * float(np.finfo(a.dtype.numpy).eps)
+
+
+@rule(aten.linalg_pinv.atol_rtol_tensor)
+def pinv(a: Tensor, *, atol: Tensor | None, rtol: Tensor | None, hermitian: bool) -> Tensor:
+    if rtol is None:
+        rtol = _rounding_noise(a) if atol is None else where(atol > 0, 0, _rounding_noise(a))
+    return _pseudo_inverse(_lower_hermitian(a) if hermitian else a, 0 if atol is None else atol, rtol)[0]
+
+
+def _lower_hermitian(a: Tensor) -> Tensor:
+    return hermitian(a, upper=False)
+
+
+@rule(aten.linalg_lstsq)
+def lstsq(a: Tensor, b: Tensor, rcond: float | None, *, driver: str | None) -> list[Tensor]:
+    """The least solution. What a driver does not compute is empty, as are the residuals at a lower rank."""
+    driver, vectors = driver or "gelsy", b.rank == 1 or b.shape == a.shape[:-1]
+    b = precise(b[..., None] if vectors else b)
+    cutoff = _rounding_noise(a) if rcond is None or rcond < 0 else rcond
+    inverse, values, kept = _pseudo_inverse(a, 0, 0 if driver == "gels" else cutoff)
+    x, nothing = matmul(inverse, b).settled(), full([0], 0, int64)
+    residuals = nothing
+    if driver != "gelsy" and a.shape[-2] > a.shape[-1]:
+        residuals = reduce_sum(squared_size(matmul(precise(a), x) - b), -2)
+        if driver != "gels":
+            current().require(reduce_min(kept).item(), "linalg.lstsq: there are no residuals at a lower rank")
+    return [
+        x[..., 0] if vectors else x,
+        residuals,
+        nothing if driver == "gels" else reduce_sum(kept.to(int64), -1),
+        _descending(values.settled()) if driver in ("gelsd", "gelss") else nothing,
+    ]
