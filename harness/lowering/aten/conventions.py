@@ -29,7 +29,7 @@ def ranked_like(y: Tensor, x: Tensor) -> Tensor:
 
 
 def common_dtype(*operands: Operand) -> DType:
-    """Tensors with axes decide. 0-d tensors, and after them numbers, count only if they are of a higher kind."""
+    """Tensors with axes decide. 0-d tensors, and then numbers, count only if they are of a higher kind."""
     tiers: list[list[DType]] = [[], [], []]
     for x in operands:
         tiers[2 if not isinstance(x, Tensor) else 0 if x.rank else 1].append(natural_dtype(x))

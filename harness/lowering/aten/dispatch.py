@@ -18,7 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.lowering.aten import arguments, registry, variants
 from harness.lowering.aten.memory import Cell, Link
-from harness.lowering.aten.registry import Rule, aten, prims
+from harness.lowering.aten.registry import Rule, aten
 from harness.lowering.aten.tracker import Tracker
 from harness.lowering.core.builder import current
 from harness.lowering.core.tensor import Tensor
@@ -34,7 +34,6 @@ _QUERIES = frozenset(
         *("aten.sym_constrain_range", "aten.sym_constrain_range_for_size"),
     )
 )
-_STRIDED = (aten.as_strided.default, prims.as_strided.default)
 _LIFTS = (aten.lift_fresh.default, aten.lift_fresh_copy.default, aten.lift.default)
 _NEEDS_VALUES = (GuardOnDataDependentSymNode, DataDependentOutputException, DynamicOutputShapeException)
 _MAX_RECURSION = 12  # some decompositions call their own op on a smaller problem
@@ -67,7 +66,7 @@ class Lowering(TorchDispatchMode):
     def _lower(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if op in _LIFTS:
             return self.tracker.adopt(self.tracker.read(args[0]), args[0])
-        if op in _STRIDED:
+        if op in variants.STRIDED:
             result = self._infer(op, args, kwargs)
             self.tracker.track(result, self.tracker.restrided(args[0], self.tracker.layout_of(result)))
             return result

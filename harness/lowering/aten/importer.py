@@ -53,7 +53,7 @@ class _Import:
         self._initial: dict[int, Cell] = {}
 
     def argument(self, node: Node, example: Any) -> Any:
-        """Only the sizes, strides and type of `example` count. Anything but a tensor or a symbol is a constant."""
+        """Only the layout and type of `example` count. Anything but a tensor or a symbol is a constant."""
         with self.builder.location(node.name, "input"), blame("input", node.name):
             if isinstance(example, torch.Tensor):
                 return self._tensor_argument(example)
@@ -79,7 +79,7 @@ class _Import:
         x = self._declare(names, our_dtype(example.dtype))
         for size, dim in zip(shape, x.shape, strict=True):
             self._learn(size, dim)
-        # Only `as_strided` can tell strides, so those that the inputs' sizes do not give may as well be plain.
+        # Only `as_strided` can tell strides, so unknown ones may as well be plain.
         known = all(map(self.tracker.symbols.knows, strides)) or not example.is_contiguous()
         offset = example.storage_offset()
         tensor = self.tracker.fake(
@@ -195,7 +195,7 @@ def lower_fx(
 
 
 def torch_op_support(program: ExportedProgram) -> list[OpUse]:
-    """The program's ops, in nested graphs too. It is lowered, since a decomposition may end in a missing op."""
+    """The program's ops, in nested graphs too. It is lowered, as a decomposition may end in a gap."""
     reasons: dict[str, str] = {}
     try:
         lower_torch(program)

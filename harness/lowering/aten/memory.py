@@ -43,6 +43,7 @@ class Cell:
         if self.link is None:
             self._value, self.writes = new, self.writes + 1
             return
+        self.link.parent.settle()  # or each of a series of writes would compute all those before it
         base = self.link.parent.read()
         if self.link.inverse is not None:
             self.link.parent.write(self.link.inverse(base, new))

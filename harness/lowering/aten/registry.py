@@ -13,7 +13,7 @@ A rule is a function on our tensors, whose parameters are those of the op's sche
 - A size is an int or a `Sym`, a dtype is a `DType`, and a float that is known only at run time is a 0-d
   tensor. `int[2]` given as one int comes as two. As in PyTorch, a number may stand for a tensor.
 - The keyword `result: DType` asks for the type of the (first) result. Results are cast to their types anyway.
-- Several results are a tuple or a list. None stands for one that is not asked for, or whose values mean nothing.
+- Several results are a tuple or a list. None stands for zeros, or for one that is not asked for.
 - `NotImplemented` leaves this use of the op to its decomposition, and `raise Refuse(reason)` refuses it.
 """
 
@@ -76,7 +76,7 @@ def rule(
 
 
 def decomposition(*ops: Any) -> Callable[[Function], Function]:
-    """Registers a function that computes an op with other PyTorch ops. It sees shapes and types, no values."""
+    """Registers a function that computes an op with other PyTorch ops. It runs on fake tensors."""
     keys = list(map(_key, ops))
 
     def register(function: Function) -> Function:

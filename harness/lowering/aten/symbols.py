@@ -99,7 +99,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 
 
 class Symbols:
-    """The symbols of one lowering. They live in a shape environment of their own, so the program's is untouched."""
+    """The symbols of one lowering, in a shape environment of their own: the program's is left untouched."""
 
     def __init__(self) -> None:
         self.environment = ShapeEnv(duck_shape=False)

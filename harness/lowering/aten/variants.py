@@ -12,8 +12,9 @@ import torch._refs.nn.functional
 import torch._refs.special
 from torch._decomp import decomposition_table
 
-from harness.lowering.aten.registry import Rule, find_decomposition, find_rule
+from harness.lowering.aten.registry import Rule, aten, find_decomposition, find_rule, prims
 
+STRIDED = (aten.as_strided.default, prims.as_strided.default)  # lowered from their layout, with no rule
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
@@ -95,20 +96,20 @@ def stock_decomposition(op: Any) -> Callable[..., Any] | None:
 
 def _for_each(op: Any) -> Callable[..., Any] | None:
     name = op._opname.removeprefix("_foreach_")
-    single = getattr(torch.ops.aten, {"maximum": "clamp_min", "minimum": "clamp_max"}.get(name, name), None)
+    single = getattr(aten, {"maximum": "clamp_min", "minimum": "clamp_max"}.get(name, name), None)
 
     def apply(*args: Any, **kwargs: Any) -> list[torch.Tensor]:
         rows = ([arg[i] if isinstance(arg, list) else arg for arg in args] for i in range(len(args[0])))
         if name in ("addcmul", "addcdiv"):
-            return [single(*row[:3], value=row[3] if row[3:] else 1) for row in rows]  # type: ignore[misc]
-        return [single(*row, **kwargs) for row in rows]  # type: ignore[misc]
+            return [single(*row[:3], value=row[3] if row[3:] else 1) for row in rows]
+        return [single(*row, **kwargs) for row in rows]
 
     return apply if single else None
 
 
 def how_lowered(op: Any) -> str:
-    """ "rule", "function" or "none", as far as can be told without trying."""
-    if rule_for(op):
+    """One of "rule", "function" and "none", as far as can be told without trying."""
+    if rule_for(op) or op in STRIDED or torch.Tag.inplace_view in op.tags:
         return "rule"
     if find_decomposition(op):
         return "function"

@@ -112,7 +112,7 @@ def tan(z: Tensor) -> Tensor:
 
 
 def _roots(z: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The parts of sqrt(1 - z) and sqrt(1 + z), from which the inverse functions follow without cancellation."""
+    """The parts of sqrt(1 - z) and sqrt(1 + z), which give the inverse functions without cancellation."""
     below, above = sqrt(_shifted(-z, 1)), sqrt(_shifted(z, 1))
     return real(below), imag(below), real(above), imag(above)
 

@@ -59,3 +59,8 @@ rule(aten._log_softmax, aten.log_softmax.int)(_along_axis(log_softmax))
 def safe_softmax(x: Tensor, axes: list[int]) -> Tensor:
     """A row that is masked throughout gives zeros."""
     return where(reduce_min(x == float("-inf"), axes, keepdims=True), 0, softmax(x, axes))
+
+
+@rule(aten.hardshrink_backward, aten.softshrink_backward)
+def shrink_backward(grad: Tensor, x: Tensor, limit: Operand) -> Tensor:
+    return where(abs(x) <= limit, 0, grad)

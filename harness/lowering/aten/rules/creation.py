@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from harness.lowering.aten.registry import aten, prims, rule
+import torch
+
+from harness.lowering.aten.registry import aten, decomposition, prims, rule
 from harness.lowering.core.builder import current
 from harness.lowering.core.creation import arange, as_tensor, full, grid
-from harness.lowering.core.dims import Dim, Sym, ceildiv, nonnegative, select, smax
+from harness.lowering.core.dims import Dim, Sym, ceildiv, equal, nonnegative, select, smax
 from harness.lowering.core.dtypes import DType, bool_, float64, int64
 from harness.lowering.core.elementwise import where
-from harness.lowering.core.functions import ceil
+from harness.lowering.core.functions import ceil, cos
 from harness.lowering.core.tensor import Operand, Tensor
 
 
@@ -73,6 +76,31 @@ def eye(n: Dim, m: Dim | None = None) -> Tensor:
     return row == column
 
 
+def _window(shape: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`shape` takes the position in the window, from 0 to 1."""
+
+    def apply(length: Dim, periodic: bool = True, *options: float, result: DType) -> Tensor:
+        position = arange(length).to(result.compute) / smax(length if periodic else length - 1, 1)
+        return where(equal(length, 1), 1, shape(position, *options))
+
+    return apply
+
+
+def _raised_cosine(t: Tensor, alpha: float = 0.54, beta: float = 0.46) -> Tensor:
+    return alpha - beta * cos(2 * math.pi * t)
+
+
+rule(aten.hamming_window)(_window(_raised_cosine))
+rule(aten.hann_window)(_window(lambda t: _raised_cosine(t, 0.5, 0.5)))
+rule(aten.blackman_window)(_window(lambda t: _raised_cosine(t, 0.42, 0.5) + 0.08 * cos(4 * math.pi * t)))
+rule(aten.bartlett_window)(_window(lambda t: 1 - abs(2 * t - 1)))
+
+
+@decomposition(aten.kaiser_window)
+def kaiser_window(length: int, periodic: bool = True, beta: float = 12.0, **options: Any) -> torch.Tensor:
+    return torch.signal.windows.kaiser(length, beta=beta, sym=not periodic, dtype=options.get("dtype"))
+
+
 @rule(aten._local_scalar_dense, aten.item, prims.item)
 def item(x: Tensor) -> Tensor:
     return x
@@ -81,3 +109,8 @@ def item(x: Tensor) -> Tensor:
 @rule(aten._assert_async)
 def assert_true(x: Tensor, message: str = "an assertion of the program fails") -> None:
     current().require(x.to(bool_).item(), message)
+
+
+@rule(aten._print, aten._make_dep_token, aten._functional_sym_constrain_range_for_size)
+def no_effect(*_: Any) -> None:
+    return None

@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 from harness.lowering.aten.conventions import at_least_1d, ranked_like, reduced_axes
 from harness.lowering.aten.registry import aten, prims, rule
 from harness.lowering.core import complex_functions, ordering, reduction
+from harness.lowering.core.casts import bitcast
 from harness.lowering.core.creation import as_tensor, grid
 from harness.lowering.core.dims import product
-from harness.lowering.core.dtypes import DType, bool_, int32
+from harness.lowering.core.dtypes import DType, bool_, float64, int32, int64
 from harness.lowering.core.elementwise import (
     add,
     imag,
@@ -189,3 +190,12 @@ def _running_extreme(largest: bool) -> Callable[..., list[Tensor]]:
 
 rule(aten.cummax.default)(_running_extreme(True))
 rule(aten.cummin.default)(_running_extreme(False))
+
+
+@rule(aten.hash_tensor)
+def hash_tensor(x: Tensor, dim: Dims, *, keepdim: bool, mode: int) -> Tensor:
+    """The exclusive or of the elements' bits, at a width of 64."""
+    bits = bitcast(x.to(float64), int64) if x.dtype.is_float else x.to(int64)
+    return reduction.reduce([bits], reduced_axes(x, dim), [0], lambda a, b: [a[0] ^ b[0]], keepdims=keepdim)[
+        0
+    ]

@@ -5,17 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+from torch._prims_common import clone_preserve_strides
+
 from harness.lowering.aten.conventions import at_least_1d
-from harness.lowering.aten.registry import aten, prims, rule
+from harness.lowering.aten.registry import aten, decomposition, prims, rule
 from harness.lowering.core import layout, slicing
 from harness.lowering.core.casts import bitcast
 from harness.lowering.core.creation import as_tensor, grid
-from harness.lowering.core.dims import Dim, ceildiv, nonnegative, smax, smin
+from harness.lowering.core.dims import Dim, ceildiv, is_static, nonnegative, smax, smin
 from harness.lowering.core.dtypes import DType, integer
 from harness.lowering.core.elementwise import imag, make_complex, real, where
 from harness.lowering.core.indexing import take, take_along
 from harness.lowering.core.reduction import reduce_sum
 from harness.lowering.core.tensor import Tensor
+
+_SMALL = 4096  # elements; up to here, going over all of them is cheaper than an update in place
 
 
 def _reshaped_back(base: Tensor, new: Tensor, *_: Any, **__: Any) -> Tensor:
@@ -83,6 +88,8 @@ def slice_scatter(x: Tensor, new: Tensor, dim: int, start: Dim | None, stop: Dim
     new = new.to(x.dtype).expand(slicing.replaced(x.shape, dim, count))
     if new.shape == x.shape:
         return new
+    if step == 1 and is_static(first, count, *x.shape) and x.size > _SMALL:
+        return slicing.insert(x, new, slicing.replaced([0] * x.rank, dim, first))
     offset = x.iota(dim) - first
     position = offset if step == 1 else offset / step
     inside = (offset >= 0) & (position < count)
@@ -208,3 +215,10 @@ def view_dtype(x: Tensor, dtype: DType) -> Tensor:
         )
     pieces = layout.unflatten(words, -1, [x.shape[-1] // (new // old), new // old]).to(word)
     return bitcast(reduce_sum(pieces << (pieces.iota(-1) * old).to(word), -1), dtype)
+
+
+@decomposition(aten.as_strided_scatter, prims.as_strided_scatter)
+def as_strided_scatter(x: torch.Tensor, new: torch.Tensor, *place: Any, **named: Any) -> torch.Tensor:
+    result = clone_preserve_strides(x)
+    result.as_strided(*place, **named).copy_(new)
+    return result
