@@ -16,6 +16,11 @@ from harness.lowering.core.reduction import reduce_sum
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
 
+_LOOPS = {
+    "linalg.matmul": ((0, 2), (2, 1), (0, 1)),
+    "linalg.batch_matmul": ((0, 1, 3), (0, 3, 2), (0, 1, 2)),
+}
+
 
 def contract(name: str, a: Tensor, b: Tensor, shape: Shape, **attributes: ir.Attribute) -> Tensor:
     """A named linalg contraction or convolution. Both operands must already have the type to accumulate in."""
@@ -27,6 +32,9 @@ def contract(name: str, a: Tensor, b: Tensor, shape: Shape, **attributes: ir.Att
     x, y, total = (body.argument(builder.element(dtype)) for _ in operands)
     term = scalar.emit(body, "mul", [x, y], dtype, dtype)
     body.create("linalg.yield", [scalar.emit(body, "add", [total, term], dtype, dtype)])
+    if name in _LOOPS:  # the parser fills these in, but the builder does not, and IREE crashes without them
+        maps = [kernel.affine_map(len(shape) + 1, [((loop, 1),) for loop in loops]) for loops in _LOOPS[name]]
+        attributes["indexing_maps"] = ir.ArrayAttr.get(maps)
     attributes["operandSegmentSizes"] = segments(operands[:2], operands[2:])
     [value] = builder.scope.create(name, operands, [operands[2].type], [body], **attributes)
     return Tensor.of(value, shape, dtype)
