@@ -13,6 +13,7 @@ from types import ModuleType
 
 import numpy as np
 import torch
+from torch.fx.proxy import _register_stack_trace_anchor
 from torch.utils import _pytree as pytree
 
 from harness.cases.case import Subject
@@ -71,6 +72,8 @@ def _draw(declaration: Declaration, number: int) -> Arguments:
 
 def _build(declaration: Declaration) -> torch.nn.Module:
     if not isinstance(declaration.target, type):
+        # Export keeps only the frames called `forward`, and a refusal should name the user's line.
+        _register_stack_trace_anchor(declaration.target)
         return Function(declaration.target)
     with drawing(-1):
         module = declaration.target(**declaration.init)
