@@ -82,6 +82,7 @@ class Result:
     property_check: str = ""  # the property checked in place of values
     tolerance: str = ""  # an override of the default tolerance, with its reason
     timings: dict[str, float] = field(default_factory=dict)  # seconds, by stage; see docs/reports.md
+    cached: bool = False  # the compiler's answer came from the cache, so the compile time says nothing
     peak_memory: int | None = None  # bytes
     verdict: str = ""  # how this compares with the XFAIL list
     expected: str = ""  # what the list says of this case, where the result differs from it

@@ -81,7 +81,9 @@ class Pipeline:
         return wanted and self._target.can_batch and attempt.module.path.stat().st_size <= _MAX_BYTES_IN_BATCH
 
     def _cached(self, item: _Item, *, shared: bool) -> Binary | Failure | None:
-        return self._cache.get(item.key, self._folder, shared=shared) if self._cache else None
+        known = self._cache.get(item.key, self._folder, shared=shared) if self._cache else None
+        item.attempt.result.cached = known is not None
+        return known
 
     def _prepare_for_batch(self, item: _Item) -> _Item | None:
         try:
