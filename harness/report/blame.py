@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
@@ -12,6 +13,9 @@ from harness.report.table import Column, Table, counts
 from harness.results import Outcome, Result, Stage
 
 Configs = Mapping[str, Mapping[str, str]]
+
+# The upstream frontend's passes run inside the compiler, so its failures show at stage `compile`.
+_TORCH_DIALECT = re.compile(r"\b(?:onnx|torch|aten)\.\w|\bConvertTorch")
 
 
 class Side(StrEnum):
@@ -50,6 +54,10 @@ def _blame(failure: Result, peers: Sequence[Result], configs: Configs) -> Blame:
         return Blame(Side.CASE, f"it stops at {failure.stage}, before any compiler")
     if failure.stage in (Stage.IMPORT, Stage.LOWER):
         return Blame(Side.FRONTEND, f"it stops at {failure.stage}, before the target")
+    if failure.stage == Stage.COMPILE and _TORCH_DIALECT.search(failure.signature):
+        return Blame(
+            Side.FRONTEND, "it stops in the torch dialect, which the frontend's passes should remove"
+        )
     other_frontends = _sharing(failure, peers, configs, same="target", other="frontend")
     other_targets = _sharing(failure, peers, configs, same="frontend")
     target_works = next((peer.config for peer in other_frontends if _clears(peer, failure)), None)

@@ -126,6 +126,8 @@ def _got_as_far(success: Result, failure: Result) -> bool:
 
 def _slowdowns(change: Change, ratio: float) -> Iterator[Slowdown]:
     shared = change.old.timings.keys() & change.new.timings.keys()
+    if change.old.cached or change.new.cached:
+        shared.discard("compile")
     for timing in ("compile", "inference" if "inference" in shared else "run"):
         if timing in shared:
             old, new = change.old.timings[timing], change.new.timings[timing]

@@ -71,7 +71,7 @@ def _detail_columns(found: Findings) -> _Columns:
         "property": [r.property_check for r in results],
         "error": ["" if r.max_error is None else f"{r.max_error:.3g}" for r in results],
         "memory": ["" if r.peak_memory is None else text.size(r.peak_memory) for r in results],
-        "timings": [", ".join([f"{k} {text.duration(v)}" for k, v in r.timings.items()]) for r in results],
+        "timings": [_timings(r) for r in results],
     }
 
 
@@ -87,6 +87,13 @@ def _encoded(columns: _Columns) -> dict[str, object]:
 def _artifacts_link(found: Findings, result: Result) -> str:
     folder = inside(found.merged.origins[key_of(result)], result.artifacts)
     return found.link(folder) if folder else ""
+
+
+def _timings(result: Result) -> str:
+    shown = {name: text.duration(seconds) for name, seconds in result.timings.items()}
+    if result.cached:
+        shown["compile"] = "cached"
+    return ", ".join([f"{name} {time}" for name, time in shown.items()])
 
 
 def _flags(result: Result, *, flaky: bool) -> tuple[str, ...]:

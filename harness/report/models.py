@@ -49,7 +49,7 @@ def _row(result: Result) -> list[object]:
         result.outcome,
         result.stage,
         result.max_error,
-        result.timings.get("compile"),
+        None if result.cached else result.timings.get("compile"),
         result.peak_memory,
         ours,
         reference,

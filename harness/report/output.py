@@ -56,7 +56,7 @@ def write_files(runs: Sequence[Run], out: Path) -> Path:
 
 def _results_table(found: Findings) -> Table:
     plain = ("case", "config", "suite", "variant", "outcome", "stage", "verdict", "signature", "max_error")
-    caveats = ("reference", "weak", "property_check", "tolerance", "peak_memory")
+    caveats = ("reference", "weak", "property_check", "tolerance", "peak_memory", "cached")
     timings = sorted({name for result in found.results for name in result.timings})
 
     def row(result: Result) -> list[object]:

@@ -48,6 +48,7 @@ def test_variants_stand_beside_the_plain_cases_of_their_suite():
     [
         (("error", "reference"), ("pass",), ("pass",), "case"),
         (("unsupported",), ("error",), ("unsupported",), "frontend"),
+        (("error", "compile", "failed to legalize onnx.If"), ("error",), ("skipped",), "frontend"),
         (("mismatch",), ("pass",), ("mismatch",), "frontend"),
         (("mismatch",), ("mismatch",), ("pass",), "target"),
         (("mismatch",), ("pass",), ("pass",), "pairing"),

@@ -50,6 +50,11 @@ def test_only_clear_slowdowns_are_listed(timing, old, new, slower):
     assert found == (["Slowdowns"] if slower else [])
 
 
+def test_a_cold_cache_is_no_slowdown():
+    warm, cold = result("a", timings={"compile": 0.01}, cached=True), result("a", timings={"compile": 9})
+    assert titles([warm], [cold]) == []
+
+
 def test_the_command_exits_1_only_on_a_regression(tmp_path, command):
     write_run(tmp_path / "old", [result("a"), result("gone")])
     write_run(
