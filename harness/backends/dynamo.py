@@ -16,7 +16,7 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule, Node
 
-from harness.backends.base import Failure
+from harness.backends.base import Failure, Function
 from harness.backends.config import Config, get_config
 from harness.backends.frontends import import_model
 from harness.backends.targets import open_target
@@ -69,19 +69,26 @@ class _Executable:
         results = program.graph.output_node().args[0]
         self._examples = [value.meta["val"] if isinstance(value, Node) else value for value in results]
         folder = Path(tempfile.mkdtemp(prefix="harness-"))
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)  # the runtime maps the binary
+        self._loaded: list[Function] = []
+        weakref.finalize(self, _release, self._loaded, folder)
         try:
             module = import_model(TorchModel(program), config, folder)
             target = open_target(config)
-            self._function = target.load(target.compile(module, folder / "module.vmfb"), module)
+            self._loaded.append(target.load(target.compile(module, folder / "module.vmfb"), module))
         except Failure as failure:
             raise RuntimeError(f"{config.name} cannot compile this graph: {failure.message}") from None
         self._convention = module.convention
 
     def __call__(self, args: Sequence[Any]) -> list[Any]:
         inputs = [to_array(arg) for arg in args if isinstance(arg, torch.Tensor)]
-        outputs = iter(self._convention.unpack(self._function(self._convention.pack(inputs))))
+        outputs = iter(self._convention.unpack(self._loaded[0](self._convention.pack(inputs))))
         return [None if example is None else _like(example, next(outputs)) for example in self._examples]
+
+
+def _release(loaded: list[Function], folder: Path) -> None:
+    """Also runs at exit: Dynamo's caches outlive the interpreter, and IREE reports what they hold as leaks."""
+    loaded.clear()
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _like(example: Any, array: Any) -> Any:

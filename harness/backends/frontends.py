@@ -61,10 +61,7 @@ def prepare_lowering(config: Config) -> Any:
     from harness import lowering
 
     for spec in config.rules:
-        try:
-            lowering.load_rules(spec)
-        except Exception as error:
-            raise UsageError(f"the rules in {spec} cannot be loaded: {error}") from error
+        lowering.load_rules(spec)
     try:
         return lowering.Profile.named(config.profile, without=config.without)
     except ValueError as error:
@@ -116,7 +113,9 @@ def _upstream(model: OnnxModel | TorchModel, config: Config, path: Path) -> Modu
 
     from harness.backends.upstream_onnx import import_onnx
 
-    operation = import_onnx(model, onnx_importer, ir.Context(), config.opset_version)
+    operation = import_onnx(
+        model, onnx_importer, mlir_files.new_context("func", "torch"), config.opset_version
+    )
     mlir_files.write_bytecode(operation, path)
     return _foreign(path, operation)
 

@@ -20,6 +20,7 @@ from harness.backends.element_types import dtype_of
 from harness.backends.signatures import compile_failure, generalise, shorten
 from harness.results import Outcome, Stage
 
+_OPTIMISE_FROM_BYTES = 1 << 20  # for a small case, LLVM's optimiser takes longer than the loops do
 _PASSES = (
     "convert-elementwise-to-linalg",
     "func.func(refback-generalize-tensor-pad,refback-generalize-tensor-concat)",
@@ -49,15 +50,20 @@ _PASSES = (
 class JitTarget(Target):
     def compile(self, module: Module, out: Path) -> Binary:
         # Text, as the two wheels are built from different revisions of MLIR.
-        parsed = _to_llvm(mlir_files.portable_copy(module.path, module.path.parent))
+        source = mlir_files.portable_copy(module.path, module.path.parent)
+        try:
+            parsed = _to_llvm(source, [",".join(_PASSES)])
+        except Failure:  # again, a pass at a time, to learn which one it was
+            parsed = _to_llvm(source, _PASSES)
         _check_only_llvm(parsed)
         mlir_files.write_bytecode(parsed.operation, out)
         return Binary(out, module.entry)
 
     def load(self, binary: Binary, module: Module) -> Function:
         results = [_result_layout(text) for text in module.result_types]
+        has_weights = binary.path.stat().st_size > _OPTIMISE_FROM_BYTES
         try:
-            engine = ExecutionEngine(ir.Module.parse(binary.path.read_bytes(), ir.Context()), opt_level=1)
+            engine = ExecutionEngine(_parse(binary.path), opt_level=2 if has_weights else 0)
             engine.lookup(binary.entry)
         except RuntimeError as error:
             raise Failure(generalise(str(error)), shorten(str(error)), stage=Stage.COMPILE) from None
@@ -75,22 +81,30 @@ class JitTarget(Target):
 
     def dump_ir(self, source: Path, dump: Path) -> None:
         with dump.open("w", encoding="utf-8") as file, suppress(Failure):
-            _to_llvm(source, file)
+            _to_llvm(source, _PASSES, file)
 
 
-def _to_llvm(source: Path, dump: TextIO | None = None) -> Any:
-    context, step = ir.Context(), "parse"
+def _parse(path: Path) -> Any:
+    context = ir.Context(load_on_create_dialects=())
     context.enable_multithreading(False)
+    return ir.Module.parse(path.read_bytes(), context)
+
+
+def _to_llvm(source: Path, steps: Sequence[str], dump: TextIO | None = None) -> Any:
+    step = "parse"
     try:
-        module = ir.Module.parse(source.read_bytes(), context)
+        module = _parse(source)
         for op in module.body:
             if op.operation.name == "func.func":
-                op.attributes["llvm.emit_c_interface"] = ir.UnitAttr.get(context)
-        for step in _PASSES:
-            PassManager.parse(f"builtin.module({step})", context).run(module.operation)
+                op.attributes["llvm.emit_c_interface"] = ir.UnitAttr.get(module.context)
+        for step in steps:
+            passes = PassManager.parse(f"builtin.module({step})", module.context)
+            passes.enable_verifier(False)
+            passes.run(module.operation)
             if dump:
                 text = module.operation.get_asm(large_elements_limit=16, large_resource_limit=64)
                 print(f"// -----// IR Dump After {step} //----- //\n{text}", file=dump, flush=True)
+            module.operation.verify()
     except ir.MLIRError as error:
         failure, name = compile_failure(str(error)), step.partition("{")[0]
         raise Failure(f"{name}: {failure.signature}", f"in {name}, {failure.message}") from None

@@ -17,13 +17,20 @@ _MAX_AS_TEXT = 4 << 20
 _BATCH_SYMBOL = re.compile(r"\bcase(\d+)__")
 
 
+def new_context(*dialects: str) -> ir.Context:
+    """Parsing loads dialects as it meets them. Loading them all takes longer than importing a small case."""
+    context = ir.Context(load_on_create_dialects=dialects)
+    context.enable_multithreading(False)
+    return context
+
+
 def write_bytecode(operation: Any, path: Path) -> None:
     with path.open("wb") as file:
         operation.write_bytecode(file)
 
 
 def parse(path: Path, context: ir.Context | None = None) -> ir.Module:
-    return ir.Module.parse(path.read_bytes(), context or ir.Context())
+    return ir.Module.parse(path.read_bytes(), context or new_context())
 
 
 def as_text(path: Path) -> str:
@@ -73,7 +80,7 @@ def positions_named(text: str) -> list[int]:
 
 def join(paths: Sequence[Path], out: Path) -> None:
     """Writes one module with the contents of all, each symbol renamed by `batch_symbol`."""
-    context = ir.Context()
+    context = new_context()
     joined = ir.Module.create(ir.Location.unknown(context))
     settings = None
     for position, path in enumerate(paths):

@@ -25,8 +25,7 @@ from harness.runner.launch import Spawner
 from harness.runner.messages import Began, Finished, Idle, Importing, Job
 from harness.runner.settings import GIB, Settings
 
-_POLL_SECONDS = 0.05
-_CHILDREN_SECONDS = 0.5  # finding a process's children means reading the whole process table
+_POLL_SECONDS = 0.1
 _LOG_BYTES = 1 << 16
 _RETIRE_BYTES = 2 * GIB
 
@@ -49,6 +48,8 @@ class Worker:
         self._exit_code: int | None = None
         self._lock = threading.Lock()
         self._children_bytes, self._children_seen = 0, time.monotonic()
+        # Finding children means reading the whole process table, and only a user's compiler is a large one.
+        self._children_seconds = 0.5 if config.compiler else 5.0
         threading.Thread(target=self._read_events, daemon=True).start()
 
     def set_up(self) -> None:
@@ -107,7 +108,7 @@ class Worker:
 
     def _memory(self) -> int:
         with suppress(psutil.Error):
-            if time.monotonic() - self._children_seen > _CHILDREN_SECONDS:
+            if time.monotonic() - self._children_seen > self._children_seconds:
                 self._children_seen, self._children_bytes = time.monotonic(), 0
                 for child in self._process.children(recursive=True):
                     with suppress(psutil.Error):
