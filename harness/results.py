@@ -160,7 +160,7 @@ class RunWriter:
                 _mend_last_line(path)
             self._file = path.open("ab" if resume else "wb")
         info.finished = False
-        self._write_info()
+        self.write_info()
 
     def __enter__(self) -> Self:
         return self
@@ -177,9 +177,9 @@ class RunWriter:
         """Records that every case ran. A run that is only closed counts as interrupted."""
         self._file.close()
         self.info.finished = True
-        self._write_info()
+        self.write_info()
 
-    def _write_info(self) -> None:
+    def write_info(self) -> None:
         write_atomically(self.folder / INFO_FILE, json.dumps(vars(self.info), indent=2, default=str) + "\n")
 
 

@@ -15,10 +15,21 @@ from harness.results import current_architecture
 from harness.tomlfile import check_keys, read_toml, suggest
 
 FORMAT_VERSION = 1
-FRONTENDS = ("native", "upstream")
+FRONTENDS = ("native", "upstream", "torch-mlir-linalg", "torch-mlir-tosa", "torch-mlir-stablehlo")
 _BUILT_IN = Path(__file__).with_name("configs.toml")
+_JSON_SUFFIXES = (".json", ".json5")
 _TEXT_KEYS = ("extends", "description", "frontend", "target", "compiler", "device", "profile")
 _LIST_KEYS = ("flags", "without", "rules")
+
+
+@dataclass(frozen=True)
+class CaseLists:
+    """What a config file of iree-test-suites says of cases, by the last part of their ids."""
+
+    skipped: frozenset[str] = frozenset()
+    not_run: frozenset[str] = frozenset()
+    failing_to_compile: frozenset[str] = frozenset()
+    failing_to_run: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,7 @@ class Config:
     without: tuple[str, ...] = ()  # workarounds of the lowering that are switched off
     rules: tuple[str, ...] = ()
     opset_version: int = 0  # `iree-import-onnx --opset-version`, for the upstream frontend
+    lists: CaseLists = CaseLists()
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -53,10 +65,13 @@ class Config:
         target = [self.target, *self.own_flags, self.compiler]
         return {"frontend": " ".join(frontend), "target": " ".join(target).strip()}
 
+    @property
+    def needs_torch_mlir(self) -> bool:
+        return self.target == "jit" or self.frontend.startswith("torch-mlir")
+
     def missing(self) -> str:
         """Why this config cannot be used here, or nothing."""
-        needs_torch_mlir = self.target == "jit" or self.frontend.startswith("torch-mlir")
-        if needs_torch_mlir and find_spec("torch_mlir") is None:
+        if self.needs_torch_mlir and find_spec("torch_mlir") is None:
             return "torch-mlir is not installed: pip install 'harness[torch-mlir]'"
         return ""
 
@@ -65,13 +80,31 @@ def load_configs(files: Iterable[Path] = ()) -> dict[str, Config]:
     """The built-in configs and those in `files`, by name."""
     built_in = read_toml(_BUILT_IN)
     configs: dict[str, Config] = {}
-    for path, document in [(_BUILT_IN, built_in), *((path, _read_user_file(path)) for path in files)]:
-        for name, table in document["configs"].items():
-            where = f"{path}: [configs.{name}]"
-            if name in configs or name == "all":
-                raise UsageError(f'{where}: that name is taken; choose another, with extends = "{name}"')
-            configs[name] = _build(name, table, configs, built_in["targets"], path.absolute().parent, where)
+    for path in (_BUILT_IN, *files):
+        _add_file(path, configs, built_in["targets"])
     return configs
+
+
+def _add_file(path: Path, configs: dict[str, Config], targets: dict[str, Any]) -> list[str]:
+    """Gives the names that the file adds."""
+    if path.suffix in _JSON_SUFFIXES:
+        from harness.backends.iree_test_suites import read_config
+
+        config = read_config(path)
+        _check_unused(config.name, configs, str(path))
+        configs[config.name] = config
+        return [config.name]
+    tables = (read_toml(path) if path == _BUILT_IN else _read_user_file(path))["configs"]
+    for name, table in tables.items():
+        where = f"{path}: [configs.{name}]"
+        _check_unused(name, configs, where)
+        configs[name] = _build(name, table, configs, targets, path.absolute().parent, where)
+    return list(tables)
+
+
+def _check_unused(name: str, configs: dict[str, Config], where: str) -> None:
+    if name in configs or name == "all":
+        raise UsageError(f"{where}: the name '{name}' is taken; choose another")
 
 
 def select_configs(names: Iterable[str], known: dict[str, Config]) -> list[Config]:
@@ -81,13 +114,16 @@ def select_configs(names: Iterable[str], known: dict[str, Config]) -> list[Confi
 
 
 def configs_for(names: Sequence[str], files: Iterable[Path]) -> tuple[dict[str, Config], list[str]]:
-    """The known configs and the chosen names. A TOML file among `names` stands for the configs in it."""
-    paths = {name: Path(name).absolute() for name in names if name.endswith(".toml")}
-    known = load_configs(dict.fromkeys([*files, *paths.values()]))
-    chosen = [
-        each for name in names for each in (read_toml(paths[name])["configs"] if name in paths else [name])
-    ]
+    """The known configs and the chosen names. A file among `names` stands for the configs in it."""
+    paths = {name: Path(name).absolute() for name in names if is_config_file(name)}
+    known, targets = load_configs(), read_toml(_BUILT_IN)["targets"]
+    added = {path: _add_file(path, known, targets) for path in dict.fromkeys([*files, *paths.values()])}
+    chosen = [each for name in names for each in (added[paths[name]] if name in paths else [name])]
     return known, [config.name for config in select_configs(chosen, known)]
+
+
+def is_config_file(name: str) -> bool:
+    return name.endswith((".toml", *_JSON_SUFFIXES))
 
 
 def get_config(name: str, files: Iterable[Path] = ()) -> Config:
@@ -121,9 +157,12 @@ def _read_user_file(path: Path) -> dict[str, Any]:
     return document
 
 
-def _check_types(name: str, table: Any, where: str) -> None:
+def check_name(name: str, where: str) -> None:
     if not name[:1].isalnum() or not all(letter.isalnum() or letter in "-_.+" for letter in name):
         raise UsageError(f"{where}: a name becomes a file name, so use letters, digits, '-', '_' and '.'")
+
+
+def _check_types(table: Any, where: str) -> None:
     if not isinstance(table, dict):
         raise UsageError(f"{where}: expected a table")
     check_keys(table, (*_TEXT_KEYS, *_LIST_KEYS, "opset_version"), where)
@@ -139,7 +178,8 @@ def _check_types(name: str, table: Any, where: str) -> None:
 def _build(
     name: str, table: Any, configs: dict[str, Config], targets: dict[str, Any], folder: Path, where: str
 ) -> Config:
-    _check_types(name, table, where)
+    check_name(name, where)
+    _check_types(table, where)
     try:
         if "extends" in table:
             config = replace(_choose(table["extends"], configs, "config"), name=name, description="")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -50,8 +50,7 @@ def import_model(model: Model, config: Config, folder: Path) -> Module:
     """Writes the model's MLIR in `folder`. Raises Failure, or whatever an importer raises."""
     if isinstance(model, MlirModel):
         return _from_text(model.text, folder)
-    frontend: Callable[[OnnxModel | TorchModel, Config, Path], Module]
-    frontend = _native if config.frontend == "native" else _upstream
+    frontend = {"native": _native, "upstream": _upstream}.get(config.frontend, _torch_mlir)
     return frontend(model, config, folder / "module.mlirbc")
 
 
@@ -118,6 +117,18 @@ def _upstream(model: OnnxModel | TorchModel, config: Config, path: Path) -> Modu
     )
     mlir_files.write_bytecode(operation, path)
     return _foreign(path, operation)
+
+
+def _torch_mlir(model: OnnxModel | TorchModel, config: Config, path: Path) -> Module:
+    from harness.backends.torch_mlir_frontend import convert
+
+    operation, declared = convert(model, config, path)
+    # The two wheels are built from different revisions of MLIR, and TOSA's own syntax differs between them.
+    generic = config.frontend == "torch-mlir-tosa"
+    text = path.with_suffix(".mlir")
+    limits = mlir_files.NOTHING_ELIDED
+    text.write_text(operation.get_asm(print_generic_op_form=generic, **limits), encoding="utf-8")
+    return Module(text, *mlir_files.entry_point(operation), PlainTensors(declared), may_be_illegal=True)
 
 
 def _from_text(text: str, folder: Path) -> Module:

@@ -12,7 +12,7 @@ from iree.compiler import ir
 from harness.files import link_or_copy
 
 # A worker's compiler flags elide large constants in whatever is printed, unless the printer says otherwise.
-_NO_LIMIT = 2**62
+NOTHING_ELIDED = {"large_elements_limit": 2**62, "large_resource_limit": 2**62}
 _MAX_AS_TEXT = 4 << 20
 _BATCH_SYMBOL = re.compile(r"\bcase(\d+)__")
 
@@ -36,8 +36,7 @@ def parse(path: Path, context: ir.Context | None = None) -> ir.Module:
 def as_text(path: Path) -> str:
     """With locations, so that a compiler's errors name the model's nodes."""
     module = parse(path)
-    limits = {"large_elements_limit": _NO_LIMIT, "large_resource_limit": _NO_LIMIT}
-    return str(module.operation.get_asm(enable_debug_info=True, **limits))
+    return str(module.operation.get_asm(enable_debug_info=True, **NOTHING_ELIDED))
 
 
 def portable_copy(source: Path, folder: Path) -> Path:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Add: TypeAlias = Callable[..., Any]  # `parser.add_argument`, or something like it
 
+DEFAULT_OUT = "reports/latest"
 _UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40, "": 1 << 30}
 
 
@@ -69,9 +70,17 @@ def add_pipeline_options(add: Add) -> None:
 
 
 def config_files(args: argparse.Namespace) -> list[Path]:
-    """Those of `--configs` and of the variable HARNESS_CONFIGS."""
-    inherited = [Path(name) for name in os.environ.get("HARNESS_CONFIGS", "").split(os.pathsep) if name]
-    return list(dict.fromkeys(path.absolute() for path in (*inherited, *(args.configs or ()))))
+    """Those of the variable HARNESS_CONFIGS, of `--configs`, and any that stands for a config's name."""
+    from harness.backends.config import is_config_file
+
+    inherited = [name for name in os.environ.get("HARNESS_CONFIGS", "").split(os.pathsep) if name]
+    files = (*inherited, *(args.configs or ()), *filter(is_config_file, _config_names(args)))
+    return list(dict.fromkeys(Path(file).absolute() for file in files))
+
+
+def _config_names(args: argparse.Namespace) -> list[str]:
+    given = getattr(args, "config", None) or []
+    return [name for word in ([given] if isinstance(given, str) else given) for name in word.split(",")]
 
 
 def rule_specs(args: argparse.Namespace) -> list[str]:
@@ -81,18 +90,20 @@ def rule_specs(args: argparse.Namespace) -> list[str]:
 
 
 def one_config(args: argparse.Namespace, name: str) -> Config:
-    from harness.backends import get_config
+    from harness.backends.config import configs_for
 
-    return get_config(name, config_files(args)).with_rules(rule_specs(args))
+    known, chosen = configs_for([name], config_files(args))
+    if len(chosen) != 1:
+        raise UsageError(f"{name} stands for {len(chosen)} configs; name one of them")
+    return known[chosen[0]].with_rules(rule_specs(args))
 
 
 def empty_plan(args: argparse.Namespace) -> Plan:
     from harness.backends.config import configs_for
     from harness.runner.plan import Plan
 
-    names = [name for word in args.config or () for name in word.split(",")]
-    known, chosen = configs_for(names, config_files(args))
-    return Plan(known, chosen, rule_specs(args), args.xfail_dir)
+    known, chosen = configs_for(_config_names(args), config_files(args))
+    return Plan(known, chosen, rule_specs(args), Path(args.xfail_dir) if args.xfail_dir else None)
 
 
 def case_options(args: argparse.Namespace) -> CaseOptions:
@@ -177,9 +188,3 @@ def _size_pair(text: str) -> tuple[str, int]:
     if not (name and value.isdecimal()):
         raise argparse.ArgumentTypeError(f"expected NAME=SIZE with a whole number, not '{text}'")
     return name, int(value)
-
-
-def require_one(found: list[Any], target: str) -> Any:
-    if len(found) != 1:
-        raise UsageError(f"{target} holds {len(found)} cases; name one model")
-    return found[0]

@@ -21,8 +21,6 @@ from harness.runner.plan import Plan, keyword_filter
 from harness.runner.settings import available_cores
 from harness.xfail import Verdict
 
-DEFAULT_OUT = Path("reports/latest")
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -30,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-c", "--config", metavar="CONFIG", action="append", help="repeatable, or all (default: the suite's)")
     add("-k", dest="keyword", metavar="EXPR", default="", help="only cases that match, as in pytest")
     add("-n", "--jobs", metavar="JOBS", type=options.jobs, help="workers (default: auto, one a core)")
-    add("--out", "-o", metavar="DIR", type=Path, default=DEFAULT_OUT, help=f"default: {DEFAULT_OUT}")
+    add("--out", "-o", metavar="DIR", type=Path, default=options.DEFAULT_OUT, help="default: %(default)s")
     add("--list", action="store_true", help="print the cases and configs, and run nothing")
     options.add_config_options(add)
     options.add_selection_options(add)

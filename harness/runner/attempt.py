@@ -71,7 +71,7 @@ class Attempt:
             self._adopt(subject)
         self.folder.mkdir()
         try:
-            if not self._target.absent_device():
+            if not self._why_not_run():
                 self._find_expected(subject)
         except Failure:
             self._raise_if_unsupported(subject)
@@ -86,6 +86,11 @@ class Attempt:
         self.result.ops, self.result.opsets = list(subject.ops), dict(subject.opsets)
         self.result.property_check = self._property.name if self._property else ""
         self.result.tolerance = str(self._tolerance) if self._tolerance and self._tolerance.reason else ""
+
+    def _why_not_run(self) -> str:
+        if self.task.name in self.task.config.lists.not_run:
+            return "listed in skip_run_tests"
+        return self._target.absent_device() if self._inputs else "there are no inputs to run it on"
 
     def _find_expected(self, subject: Subject) -> None:
         for data in subject.data_sets:
@@ -132,7 +137,7 @@ class Attempt:
     def check(self, binary: Binary) -> None:
         """Runs and compares every data set. Only this can make a pass. Raises Failure."""
         self._outputs, self.result.max_error = [], None
-        if reason := self._target.absent_device() if self._inputs else "there are no inputs to run it on":
+        if reason := self._why_not_run():
             self.result.outcome, self.result.stage = Outcome.COMPILED, Stage.COMPILE
             self.result.message = reason
             return

@@ -17,6 +17,10 @@ class Task:
     config: Config
     alone: bool = False  # kept out of batches, as a known failure is
 
+    @property
+    def name(self) -> str:
+        return self.case.id.rpartition("/")[2]
+
     def blank_result(self, rerun_options: Sequence[str]) -> Result:
         case, config = self.case, self.config.name
         rerun = rerun_command(case, config, rerun_options)

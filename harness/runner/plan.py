@@ -10,9 +10,10 @@ from pathlib import Path
 from harness.backends.config import Config, select_configs
 from harness.cases import Selection
 from harness.errors import UsageError
-from harness.results import Result, RunInfo, current_run_info
+from harness.results import Outcome, Result, RunInfo, Stage, current_run_info
 from harness.runner.messages import Task
 from harness.xfail import Expectations, Verdict
+from harness.xfail.entries import Group
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Plan:
         if folder is not None:
             self.xfail_dirs[suite] = str(folder.absolute())
         configs = select_configs(self.chosen or selection.default_configs, self.configs)
+        for config in configs:
+            lists.supplement(suite, config.name, _listed_failures(config, selection))
         tasks = [
             Task(case, config, alone=lists.expects_failure(suite, config.name, case.id))
             for config in (config.with_rules([*selection.rules, *self.rules]) for config in configs)
@@ -52,6 +55,16 @@ class Plan:
 
     def notes(self, info: RunInfo) -> list[str]:
         return [note for lists in self.expectations.values() for note in lists.toolchain_notes(info)]
+
+
+def _listed_failures(config: Config, selection: Selection) -> dict[str, Group]:
+    """An iree-test-suites config tells failures apart only by whether they come before the run."""
+    failures = tuple(outcome for outcome in Outcome if outcome.failed)
+    groups = {
+        **dict.fromkeys(config.lists.failing_to_run, Group(failures, (Stage.RUN, Stage.COMPARE))),
+        **dict.fromkeys(config.lists.failing_to_compile, Group(failures, (Stage.IMPORT, Stage.COMPILE))),
+    }
+    return {case.id: group for case in selection.cases if (group := groups.get(case.id.rpartition("/")[2]))}
 
 
 def keyword_filter(expression: str) -> Callable[[str], bool]:

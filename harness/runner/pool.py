@@ -139,13 +139,14 @@ class Pool:
             waiting.clear()
 
     def _run_chunk(self, chunk: Sequence[Task], *, want_outputs: bool) -> Iterator[tuple[Task, Evaluation]]:
-        if reason := chunk[0].config.missing():
-            for task in chunk:
-                blank = task.blank_result(self.settings.rerun_options)
-                yield task, Evaluation(replace(blank, outcome=Outcome.SKIPPED, message=reason))
-            return
+        missing, tasks = chunk[0].config.missing(), []
         # Known failures go first: if one kills the worker, no batch has been prepared in vain.
-        tasks = sorted(chunk, key=lambda task: not task.alone)
+        for task in sorted(chunk, key=lambda task: not task.alone):
+            if missing or task.name in task.config.lists.skipped:
+                blank, reason = task.blank_result(self.settings.rerun_options), "listed in skip_compile_tests"
+                yield task, Evaluation(replace(blank, outcome=Outcome.SKIPPED, message=missing or reason))
+            else:
+                tasks.append(task)
         while tasks:
             left = dict(enumerate(tasks))
             try:

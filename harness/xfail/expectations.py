@@ -78,6 +78,12 @@ class Expectations:
         entry = self._entry(suite, config, case_id)
         return entry is not None and any(outcome.failed for outcome in entry.outcomes)
 
+    def supplement(self, suite: str, config: str, groups: dict[str, Group]) -> None:
+        """Adds entries, by case id, for the cases that the list does not have."""
+        for case_id, group in groups.items():
+            if self._entry(suite, config, case_id) is None:
+                self._entries[suite, config][entry_name(suite, case_id)] = group
+
     def toolchain_notes(self, info: RunInfo) -> list[str]:
         """A line for each list used so far that was recorded with other versions than the run has."""
         changes = {path: toolchain_changes(old, info.toolchain) for path, old in self._toolchains.items()}

@@ -29,6 +29,9 @@ class OnnxCase(Case):
         """What messages call this case."""
         return self.id
 
+    def imports(self) -> Sequence[str]:
+        return ("harness.cases.onnx.subject",)
+
     def has_variant(self, variant: str) -> bool:
         return True  # not known without reading the model, so `load` skips where it does not apply
 

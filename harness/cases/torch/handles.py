@@ -18,6 +18,9 @@ VIA_ONNX = "via_onnx"
 
 @dataclass(frozen=True, kw_only=True)
 class TorchCase(Case):
+    def imports(self) -> tuple[str, ...]:
+        return ("torch", "torch._dynamo", "harness.cases.torch.subject")
+
     def load(self) -> Subject:
         if find_spec("torch") is None:
             raise LoadError("PyTorch cases need torch: pip install 'harness[torch]'")
@@ -54,6 +57,10 @@ class EntryCase(TorchCase):
     entry: str
     dtype: str
     sample: str
+
+    def imports(self) -> tuple[str, ...]:
+        database = "common_modules" if self.kind == "moduleinfo" else "common_methods_invocations"
+        return (*super().imports(), "harness.cases.torch.entries", f"torch.testing._internal.{database}")
 
     def read(self) -> Subject:
         from harness.cases.torch.entries import load_entry

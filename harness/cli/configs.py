@@ -1,0 +1,54 @@
+"""List the configs, each with its frontend and target, and say what they lack on this machine."""
+
+from __future__ import annotations
+
+import argparse
+
+from harness.backends import Config
+from harness.backends.config import configs_for
+from harness.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", metavar="CONFIG", nargs="*", help="show these in full, with their flags")
+    options.add_config_options(parser.add_argument)
+
+
+def main(args: argparse.Namespace) -> int:
+    known, names = configs_for(args.names or ["all"], options.config_files(args))
+    rows = [("config", "frontend", "target", "here")]
+    rows += [(name, known[name].frontend, known[name].target, _status(known[name])) for name in names]
+    widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    for name in names if args.names else ():
+        _print_details(known[name])
+    return 0
+
+
+def _status(config: Config) -> str:
+    if reason := config.missing():
+        return f"unavailable: {reason}"
+    if not config.device or config.device.startswith("local"):
+        return "runs"
+    try:
+        from harness.backends.iree_runtime import absent_device
+    except ImportError as error:
+        return f"unavailable: {error}"
+    reason = absent_device(config.device)
+    return f"compiles only: {reason}" if reason else "runs"
+
+
+def _print_details(config: Config) -> None:
+    print(f"\n{config.name}: {config.description}".rstrip(": "))
+    details = {
+        "compiler": config.compiler,
+        "flags": " ".join(config.flags),
+        "device": config.device,
+        "profile": config.profile if config.frontend == "native" else "",
+        "without": " ".join(config.without),
+        "rules": " ".join(config.rules),
+    }
+    for key, value in details.items():
+        if value:
+            print(f"  {key:<9}{value}")

@@ -1,0 +1,61 @@
+"""Lower a model to MLIR that stock iree-compile accepts. The entry function is `main`."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from harness.cli import options
+from harness.cli.models import add_model_arguments, read_model
+from harness.errors import UsageError
+from harness.files import reporting_os_errors
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    add = parser.add_argument
+    add(
+        "-o",
+        "--out",
+        metavar="OUT",
+        help="text, or bytecode if it ends in .mlirbc (default: standard output)",
+    )
+    add(
+        "-c",
+        "--config",
+        default="native-cpu",
+        help="whose frontend and profile to use (default: %(default)s)",
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    from harness.backends import mlir_files
+    from harness.backends.base import Failure
+    from harness.backends.frontends import import_model
+
+    config, out = options.one_config(args, args.config), None if args.out in (None, "-") else Path(args.out)
+    if reason := config.missing():
+        raise UsageError(reason)
+    if out and out.exists() and Path(args.model).exists() and out.samefile(args.model):
+        raise UsageError(f"{out} is the model itself; choose another name for the output")
+    with tempfile.TemporaryDirectory(prefix="harness-") as folder:
+        try:
+            path = import_model(read_model(args), config, Path(folder)).path
+        except Failure as failure:
+            print(f"{args.model}: {failure.message}", file=sys.stderr)
+            return 1
+        if out is None:
+            print(mlir_files.as_text(path))
+            return 0
+        with reporting_os_errors(out, "write"):
+            out.parent.mkdir(parents=True, exist_ok=True)
+            if out.suffix != ".mlirbc":
+                out.write_text(mlir_files.as_text(path), encoding="utf-8")
+            elif path.suffix == ".mlirbc":
+                shutil.copyfile(path, out)
+            else:
+                mlir_files.write_bytecode(mlir_files.parse(path).operation, out)
+    return 0

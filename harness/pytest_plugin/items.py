@@ -1,0 +1,131 @@
+"""A suite file as a collector, and one item for each of its cases on each config."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness.cases import discover
+from harness.cli import options
+from harness.errors import UsageError
+from harness.pytest_plugin import harness_arguments
+from harness.pytest_plugin.chunking import chunks_of
+from harness.results import Outcome, Result, Stage, encode_result
+from harness.runner import Pool, Task
+from harness.xfail import Verdict
+
+
+class Driver:
+    """Runs this process's items. The first item of a chunk starts all of it, and the rest collect."""
+
+    def __init__(self, session: pytest.Session) -> None:
+        self._session, self.args = session, harness_arguments(session.config)
+        self.plan = options.empty_plan(self.args)
+        self._pool: Pool | None = None
+        self._chunks: dict[str, list[CaseItem]] = {}
+        self._finished: dict[tuple[str, str], Result] = {}
+        self._running: Iterator[Result] = iter(())
+        self._described = False
+
+    @staticmethod
+    def of(session: pytest.Session) -> Driver:
+        plugins = session.config.pluginmanager
+        if not plugins.has_plugin("harness-driver"):
+            plugins.register(Driver(session), "harness-driver")
+        return plugins.get_plugin("harness-driver")
+
+    def result_of(self, item: CaseItem) -> Result:
+        key = item.task.case.id, item.task.config.name
+        if not self._wait_for(key):
+            if self._pool is None:
+                self._pool = Pool(options.settings(self.args, out=self.args.out))
+                self._chunks = self._cut_chunks()
+            chunk = self._chunks.pop(item.nodeid, [item])
+            self._running = self._pool.run_chunks([[member.task for member in chunk]])
+            self._wait_for(key)
+        return self._finished.pop(key)
+
+    def _wait_for(self, key: tuple[str, str]) -> bool:
+        while key not in self._finished and (result := next(self._running, None)):
+            self._finished[result.case, result.config] = result
+        return key in self._finished
+
+    def _cut_chunks(self) -> dict[str, list[CaseItem]]:
+        """By their first item."""
+        xdist = getattr(self._session.config, "workerinput", {"harness_chunks": True, "workercount": 1})
+        if not xdist.get("harness_chunks"):
+            return {}
+        items = {item.nodeid: item for item in self._session.items if isinstance(item, CaseItem)}
+        node_ids = [item.nodeid for item in self._session.items]
+        chunks = chunks_of(node_ids, options.settings(self.args).batch, xdist["workercount"])
+        return {chunk[0]: [items[each] for each in chunk if each in items] for chunk in chunks}
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, Any, Any]:
+        """The result travels on the report, which xdist carries to the process that writes it."""
+        report = yield
+        if isinstance(item, CaseItem) and item.result and call.when == "call":
+            report.harness_result = encode_result(item.result)
+            report.duration = sum(item.result.timings.get(stage, 0.0) for stage in Stage)
+            if not self._described:
+                self._described = True
+                info = self.plan.run_info(())
+                report.harness_run = info.configs, info.xfail_dirs, self.plan.notes(info)
+        return report
+
+    def pytest_sessionfinish(self) -> None:
+        if self._pool:
+            self._pool.close()
+
+
+class SuiteFile(pytest.File):
+    def collect(self) -> Iterator[CaseItem]:
+        try:
+            driver = Driver.of(self.session)
+            [selection] = discover([str(self.path)], options.case_options(driver.args))
+            tasks = driver.plan.add(selection)
+        except UsageError as error:
+            raise self.CollectError(str(error)) from None
+        # Known failures come last on each config, which leaves whole batches of the others.
+        configs = list(dict.fromkeys(task.config.name for task in tasks))
+        for task in sorted(tasks, key=lambda task: (configs.index(task.config.name), task.alone)):
+            name = task.case.id.removeprefix(f"{selection.suite}/")
+            yield CaseItem.from_parent(self, name=f"{name}[{task.config.name}]", task=task)
+
+
+class CaseItem(pytest.Item):
+    def __init__(self, *, task: Task, **details: Any) -> None:
+        super().__init__(**details)
+        self.task = task
+        self.result: Result | None = None
+
+    def runtest(self) -> None:
+        driver = Driver.of(self.session)
+        try:
+            result = driver.result_of(self)
+        except UsageError as error:  # the config itself is at fault, so every other item would say the same
+            self.session.shouldfail = str(error)
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        verdict = driver.plan.judge(result)
+        self.result, explanation = result, driver.plan.expectations[result.suite].explain(result)
+        if verdict.unexpected:
+            parts = [explanation, result.message, f"To reproduce:\n{result.reproduce}"]
+            if verdict == Verdict.UNEXPECTED_PASS:
+                parts = [
+                    explanation,
+                    f"To accept it: harness xfail update {shlex.quote(str(driver.args.out))}",
+                ]
+            pytest.fail("\n\n".join(part for part in parts if part), pytrace=False)
+        if result.outcome == Outcome.SKIPPED:
+            pytest.skip(result.message)
+        if result.outcome.failed:
+            pytest.xfail(explanation)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
