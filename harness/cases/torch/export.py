@@ -49,6 +49,8 @@ class Function(torch.nn.Module):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
         self._function = (function,)  # in a tuple, so that a module is not taken for a submodule
+        # Export keeps only the frames of `forward` methods, and a message should name the function's line.
+        torch.fx.proxy._register_stack_trace_anchor(function)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self._function[0](*args, **kwargs)
