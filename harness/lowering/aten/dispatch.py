@@ -91,6 +91,8 @@ class Lowering(TorchDispatchMode):
 
     def _infer(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """The op's fake results."""
+        if op is aten.unique_consecutive.default and args[3:] and args[3] is not None:
+            args = [*args[:3], args[3] % max(args[0].ndim, 1)]  # its fake kernel mistakes a negative axis
         result = op(*args, **kwargs)
         if not self._expanding:  # export has made the same assumptions, so they are the program's own
             self.tracker.symbols.take_guards()

@@ -79,8 +79,8 @@ rule(aten.unique_dim_consecutive)(lambda x, dim, *_: _distinct(x, dim, True, Tru
 
 @rule(aten.unique_consecutive)
 def unique_consecutive(x: Tensor, inverse: bool, counts: bool, dim: int | None) -> list[Tensor | None]:
-    by_rows = dim is not None and x.rank > 1  # these give all three results, asked for or not
-    return _distinct(x, dim if by_rows else None, inverse or by_rows, counts or by_rows, sort=False)
+    by_rows = dim is not None  # then there are all three results, asked for or not
+    return _distinct(x, dim, inverse or by_rows, counts or by_rows, sort=False)
 
 
 def _tally(bins: Tensor, count: Dim, weights: Tensor | None, dtype: DType) -> Tensor:
