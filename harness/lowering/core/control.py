@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 from iree.compiler import ir
 
 from harness.lowering.core import kernel
-from harness.lowering.core.builder import DYNAMIC, Scope, current
-from harness.lowering.core.creation import as_tensor
-from harness.lowering.core.dims import ANY, Dim, Shape, Sym, less, nonnegative, symbol
+from harness.lowering.core.builder import DYNAMIC, Scope, current, workaround
+from harness.lowering.core.creation import as_tensor, full, grid
+from harness.lowering.core.dims import ANY, Dim, Shape, Sym, equal, is_static, less, nonnegative, symbol
 from harness.lowering.core.dtypes import DType
-from harness.lowering.core.nodes import Iteration, IterationResult, Variable
+from harness.lowering.core.nodes import Gather, Iteration, IterationResult, Pointwise, Variable
 from harness.lowering.core.tensor import Operand, Tensor
 from harness.lowering.errors import Malformed, Refuse
 
@@ -51,10 +51,33 @@ class _Slot:
         return ir.RankedTensorType.get(sizes, current().element(self.dtype))
 
     def put(self, item: Carried) -> ir.Value:
-        return kernel.cast(item.value, self.type) if isinstance(item, Tensor) else current().index(item)
+        if not isinstance(item, Tensor):
+            return current().index(item)
+        isolate = not is_static(*item.shape) and workaround("isolated-state")
+        return kernel.cast(_isolated(item) if isolate else item.value, self.type)
 
     def get(self, value: ir.Value) -> Carried:
         return symbol(value, ANY) if self.dtype is None else Tensor.of(value, self.shape, self.dtype)
+
+
+def _isolated(x: Tensor) -> ir.Value:
+    """A copy of `x` with an allocation of its own.
+
+    IREE packs the results of neighbouring kernels into one allocation. Its range analysis gives up on an offset
+    into it that may overflow, and where control flow joins it then takes that offset to be the other side's 0.
+    Assertions that always hold, but that it cannot remove, keep other kernels away.
+    """
+    builder, source = current(), x.settled()
+    axis, size = next((axis, dim) for axis, dim in enumerate(x.shape) if isinstance(dim, Sym))
+    probe = symbol(builder.index(size))
+    always = equal(probe * (probe + 1) % 2, 0)
+    builder.require(always, "unreachable")
+    indices = grid(x.shape)
+    last = full(x.shape, size - 1)  # clamping keeps the copy from being folded away
+    indices[axis] = Tensor(Pointwise("min", (indices[axis], last)), x.shape, last.dtype)
+    copy = Tensor(Gather(source, tuple(indices)), x.shape, x.dtype).value
+    builder.require(always, "unreachable")
+    return copy
 
 
 def _flag(condition: Carried) -> Dim:

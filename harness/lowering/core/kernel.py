@@ -11,7 +11,7 @@ import numpy as np
 from iree.compiler import ir
 
 from harness.lowering.core import scalar
-from harness.lowering.core.builder import Scope, current, i64_attribute, segments
+from harness.lowering.core.builder import Scope, current, i64_attribute, segments, workaround
 from harness.lowering.core.dims import Shape, Sym
 from harness.lowering.core.dtypes import DType, int64
 from harness.lowering.core.nodes import (
@@ -71,6 +71,19 @@ def store_together(tensors: Sequence[Tensor]) -> list[ir.Value]:
 
 def cast(value: ir.Value, type_: ir.Type) -> ir.Value:
     return value if value.type == type_ else current().scope.op("tensor.cast", [value], type_)
+
+
+def reshaped(value: ir.Value, shape: Shape, dtype: DType) -> ir.Value:
+    builder = current()
+
+    def make() -> ir.Value:
+        sizes = list(map(builder.index, shape))
+        target = builder.scope.op(
+            "tensor.from_elements", sizes, ir.RankedTensorType.get([len(shape)], sizes[0].type)
+        )
+        return builder.scope.op("tensor.reshape", [value, target], builder.tensor_type(shape, dtype))
+
+    return builder.scope.once((value, shape), make)
 
 
 def filled(shape: Shape, value: object, dtype: DType) -> ir.Value:
@@ -152,6 +165,15 @@ class Kernel:
         value, type_ = store(x), self.builder.element(x.dtype)
         affine = tuple(index for index in point if isinstance(index, tuple))
         if len(affine) < len(point) or not all(map(self._spans, affine, x.shape)):
+            if (
+                self.scope is not self.body
+                and not isinstance(x.node, Constant)
+                and workaround("loop-operands")
+            ):
+                value, point = (
+                    reshaped(value, (1, *x.shape), x.dtype),
+                    ((), *point),
+                )  # no op is fused through this
             return self.scope.op("tensor.extract", [value, *map(self._index, point)], type_)
         return self.body.once((value, affine), lambda: self._input(value, affine))
 

@@ -196,11 +196,7 @@ def _reshape_at_run_time(x: Tensor, shape: Shape) -> ir.Value:
             "tensor.collapse_shape", [x.value], merged, reassociation=_groups([range(x.rank)])
         )
         return kernel.cast(value, builder.tensor_type(shape, x.dtype))
-    sizes = list(map(builder.index, shape))
-    target = builder.scope.op(
-        "tensor.from_elements", sizes, ir.RankedTensorType.get([len(shape)], ir.IndexType.get())
-    )
-    return builder.scope.op("tensor.reshape", [x.value, target], builder.tensor_type(shape, x.dtype))
+    return kernel.reshaped(x.value, shape, x.dtype)
 
 
 def infer_size(sizes: Sequence[Dim], total: Dim) -> Shape:

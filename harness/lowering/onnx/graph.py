@@ -190,7 +190,7 @@ def _standard_body(
     attributes: Mapping[str, tuple[AttributeProto, Frame]],
 ) -> tuple[onnx.FunctionProto, list[AttributeProto]]:
     """The function body that the standard gives for this node, and the default values of its attributes."""
-    schema: Any = find_schema(protos.domain_of(node), node.op_type, opset)
+    schema = find_schema(protos.domain_of(node), node.op_type, opset)
     if schema is None or not (schema.has_function or schema.has_context_dependent_function):
         raise Refuse(f"{protos.op_name(node)} has no rule for opset {opset}")
     defaults = [entry.default_value for entry in schema.attributes.values() if entry.default_value.type]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import onnx
 
@@ -33,7 +34,7 @@ def function_key(node: onnx.NodeProto) -> FunctionKey:
 
 
 @functools.cache
-def find_schema(domain: str, op: str, opset: int) -> onnx.defs.OpSchema | None:
+def find_schema(domain: str, op: str, opset: int) -> Any:
     try:
         return onnx.defs.get_schema(op, opset, domain)
     except onnx.defs.SchemaError:
