@@ -5,23 +5,32 @@ Small floats accumulate in float32. Integers accumulate in their own type, so wi
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from iree.compiler import ir
 
 from harness.lowering.core import sliding
 from harness.lowering.core.contraction import contract, matmul
+from harness.lowering.core.creation import full
 from harness.lowering.core.dims import Dim, Shape, is_static, nonnegative, product
 from harness.lowering.core.elementwise import imag, make_complex, promoted, real, rounded
-from harness.lowering.core.layout import along, flatten, move_axis, swap_axes, unflatten, view, with_shape
-from harness.lowering.core.reduction import reduce_sum
+from harness.lowering.core.layout import along, flatten, move_axis, swap_axes, unflatten, with_shape
 from harness.lowering.core.slicing import flip
 from harness.lowering.core.sliding import Window
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
 
-_DENSE = {1: "conv_1d_ncw_fcw", 2: "conv_2d_nchw_fchw", 3: "conv_3d_ncdhw_fcdhw"}
+# For 1, 2 and 3 spatial axes.
+_CHANNELS_FIRST = ("conv_1d_ncw_fcw", "conv_2d_nchw_fchw", "conv_3d_ncdhw_fcdhw")
+_CHANNELS_LAST = ("conv_1d_nwc_wcf", "conv_2d_nhwc_hwcf", "conv_3d_ndhwc_dhwcf")
+_DEPTHWISE = ("depthwise_conv_1d_nwc_wc", "depthwise_conv_2d_nhwc_hwc", "depthwise_conv_3d_ndhwc_dhwc")
+
+_SMALL_WORK = 2**20  # products; below this, compiling another kernel costs more than any form saves
+_MAX_COLUMNS = 2**24  # elements that im2col may store where a named op would do without
+_TILE = 8
+
+Form = Callable[[Tensor, Tensor, Window, Shape], Tensor]
 
 
 def convolve(x: Tensor, w: Tensor, bias: Tensor | None, window: Window, groups: int = 1) -> Tensor:
@@ -49,30 +58,62 @@ def _convolve(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
         return make_complex(p - s, q + r)
     shape = (x.shape[0], w.shape[0], *sliding.counts(window, x.shape[2:]))
     w = with_shape(w, (*w.shape[:2], *(slide.size for slide in window)))
-    if groups == 1 and len(window) in _DENSE:
-        return _named(_DENSE[len(window)], sliding.padded(x, window), w, shape, window)
-    return _by_reduction(x, w, window, groups).reshape(shape)
+    if x.size == 0 or w.size == 0 or 0 in shape:
+        return full(shape, 0, x.dtype)
+    return _fastest_form(w, window, groups, shape)(x, w, window, shape)
 
 
-def _named(name: str, x: Tensor, w: Tensor, shape: Shape, window: Window) -> Tensor:
+def _fastest_form(w: Tensor, window: Window, groups: int, shape: Shape) -> Form:
+    """docs/vision-ops.md has the measurements behind these choices."""
+    if len(window) > len(_CHANNELS_FIRST) or product(w.shape[2:]) == 1:
+        return _by_columns
+    if groups > 1:
+        return _depthwise if w.shape[:2] == (groups, 1) else _by_columns
+    columns = shape[0] * product(w.shape[1:]) * product(shape[2:])
+    if not is_static(columns, shape[1]):
+        return _channels_last
+    if columns * shape[1] < _SMALL_WORK:
+        return _channels_first
+    if shape[-1] % _TILE and columns <= _MAX_COLUMNS:
+        return _by_columns
+    return _channels_first if window[-1].stride == 1 else _channels_last
+
+
+def _channels_first(x: Tensor, w: Tensor, window: Window, shape: Shape) -> Tensor:
+    return _named(_CHANNELS_FIRST, sliding.padded(x, window), w, shape, window)
+
+
+def _channels_last(x: Tensor, w: Tensor, window: Window, shape: Shape) -> Tensor:
+    return _on_pixels(_CHANNELS_LAST, x, w.permute([*range(2, w.rank), 1, 0]), window, shape)
+
+
+def _depthwise(x: Tensor, w: Tensor, window: Window, shape: Shape) -> Tensor:
+    return _on_pixels(_DEPTHWISE, x, move_axis(w[:, 0], 0, -1), window, shape)
+
+
+def _on_pixels(names: Sequence[str], x: Tensor, w: Tensor, window: Window, shape: Shape) -> Tensor:
+    pixels = sliding.padded(move_axis(x, 1, -1), window, trailing=1)
+    return move_axis(_named(names, pixels, w, (shape[0], *shape[2:], shape[1]), window), -1, 1)
+
+
+def _named(names: Sequence[str], x: Tensor, w: Tensor, shape: Shape, window: Window) -> Tensor:
     def attribute(values: list[int]) -> ir.Attribute:
         return ir.DenseElementsAttr.get(np.array(values, np.int64))
 
     strides, dilations = [slide.stride for slide in window], [slide.dilation for slide in window]
-    return contract(f"linalg.{name}", x, w, shape, strides=attribute(strides), dilations=attribute(dilations))
+    name = f"linalg.{names[len(window) - 1]}"
+    return contract(name, x, w, shape, strides=attribute(strides), dilations=attribute(dilations))
 
 
 def _grouped(x: Tensor, axis: int, groups: int) -> Tensor:
     return unflatten(x, axis, [groups, x.shape[axis] // groups])
 
 
-def _by_reduction(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
-    rank = len(window)
-    blocks, w = sliding.patches(_grouped(x, 1, groups), window), _grouped(w, 0, groups)
-    loops = (x.shape[0], *w.shape[:2], *blocks.shape[3 : 3 + rank], *w.shape[2:])
-    channel, taps = 3 + rank, range(4 + rank, 4 + 2 * rank)
-    inputs = view(blocks, loops, [0, 1, channel, *range(3, channel), *taps])
-    return reduce_sum(inputs * view(w, loops, [1, 2, channel, *taps]), [channel, *taps])
+def _by_columns(x: Tensor, w: Tensor, window: Window, shape: Shape) -> Tensor:
+    groups, depth = x.shape[1] // w.shape[1], product(w.shape[1:])
+    blocks = sliding.swap_groups(sliding.patches(x, window), len(window))
+    columns = blocks.reshape((shape[0], groups, depth, product(shape[2:])))
+    return matmul(w.reshape((groups, shape[1] // groups, depth)), columns).reshape(shape)
 
 
 def convolve_transposed(
