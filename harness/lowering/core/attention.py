@@ -60,7 +60,7 @@ def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
 
 
 def windowed(scores: Tensor, offset: Operand = 0, *, left: int = -1, right: int = -1) -> Tensor:
-    """Query i sees so many keys to each side of key `i + offset`. -1 sets no limit, and `right=0` is causal."""
+    """Query i sees so many keys to each side of key `i + offset`. -1 is no limit; `right=0` is causal."""
     ahead = scores.iota(-1) - scores.iota(-2) - offset
     scores = scores if left < 0 else masked(scores, ahead >= -left)
     return scores if right < 0 else masked(scores, ahead <= right)

@@ -101,7 +101,7 @@ def lu_solve(packed: Tensor, pivots: Tensor, b: Tensor, *, of_adjoint: bool = Fa
 
 
 def cholesky(a: Tensor) -> Tensor:
-    """The lower factor, from the lower triangle. Its diagonal is not positive if `a` is not positive definite."""
+    """The lower factor, from the lower triangle. Unless `a` is positive definite, its diagonal has a NaN."""
     at, i, j = entries(a)
 
     def eliminate(k: Dim, a: Tensor) -> list[Tensor]:

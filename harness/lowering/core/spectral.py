@@ -160,7 +160,7 @@ def _complex_root(z: Tensor) -> Tensor:
 
 
 def _schur(a: Tensor) -> tuple[Tensor, Tensor]:
-    """Triangular `t` and unitary `z` with `a = z t zᴴ`, by QR steps that clear the rows from the bottom up."""
+    """Triangular `t` and unitary `z` with `a = z t zᴴ`. QR steps clear the rows from the bottom up."""
     (_, i, j), corner = entries(a), Entries(a.shape[:-2])
     size = sqrt(reduce_sum(squared_size(a), [-2, -1], keepdims=True)).settled()
 

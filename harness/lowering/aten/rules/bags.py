@@ -43,7 +43,7 @@ def _bags(
     last_offset: bool,
     padding: int,
 ) -> list[Tensor | None]:
-    """After the result come each index's bag, the bags' sizes and the rows of the maxima, if the mode has them."""
+    """The result; and if the mode needs them, each index's bag, the bags' sizes and the maxima's rows."""
     count = nonnegative(offsets.shape[0] - last_offset)
     bag, column = grid([count, weight.shape[1]])
     stop = where(bag + 1 < offsets.shape[0], take(offsets, bag + 1), indices.shape[0])

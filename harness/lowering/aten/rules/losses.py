@@ -68,7 +68,7 @@ def multilabel_margin_backward(
 
 @dataclass(frozen=True)
 class _Alignments:
-    """The paths of connectionist temporal classification: through each target, with blanks between its labels."""
+    """CTC's paths through each target, which has blanks around its labels."""
 
     log_probs: Tensor  # [time, sample, class]
     labels: Tensor  # [sample, state]

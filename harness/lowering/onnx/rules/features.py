@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from harness.lowering.core.builder import current
-from harness.lowering.core.creation import arange, as_tensor, constant, full, grid
+from harness.lowering.core.creation import as_tensor, constant, full, grid
 from harness.lowering.core.dims import product
 from harness.lowering.core.dtypes import DType, bool_, float32, int32, int64
-from harness.lowering.core.elementwise import is_nan, minimum, where
+from harness.lowering.core.elementwise import add, is_nan, minimum, where
 from harness.lowering.core.functions import sqrt
 from harness.lowering.core.indexing import index_select, take
-from harness.lowering.core.layout import flatten, move_axis
+from harness.lowering.core.layout import flatten, swap_axes
 from harness.lowering.core.ordering import search_sorted
 from harness.lowering.core.reduction import reduce_max, reduce_min, reduce_sum
 from harness.lowering.core.scatter import scatter
@@ -179,11 +179,10 @@ def tf_idf_vectorizer(
             if counted
             else full((rows.shape[0], len(grams)), 0, int32)
         )
-    counts, size = move_axis(concat(columns, 1), 0, 1), max(ngram_indexes) + 1
-    if list(ngram_indexes) != list(range(size)):
-        empty = full((size, rows.shape[0]), 0, int32)
-        counts = scatter(empty, [constant(ngram_indexes, int64)], counts, lambda old, new: old + new)
-    y = move_axis(minimum(counts, 1) if mode == "IDF" else counts, 0, 1).to(float32)
-    if weights and mode != "TF":  # by output position, as onnxruntime and onnx.reference both read them
-        y *= take(constant(weights, float32), arange(size))
+    counts = concat(columns, 1)
+    y = (minimum(counts, 1) if mode == "IDF" else counts).to(float32)
+    y = y * constant(weights, float32) if weights and mode != "TF" else y
+    if list(ngram_indexes) != list(range(len(ngram_indexes))):
+        empty = full((max(ngram_indexes) + 1, rows.shape[0]), 0, float32)
+        y = swap_axes(scatter(empty, [constant(ngram_indexes, int64)], swap_axes(y), add))
     return y[0] if x.rank < 2 else y

@@ -146,7 +146,7 @@ def svm_regressor(
 
 
 def _coupled(wins: Tensor) -> Tensor:
-    """Class probabilities from `wins[sample, i, j]`, that of i against j: Wu, Lin and Weng's second method."""
+    """Class probabilities from `wins[sample, i, j]`, that of i against j, as Wu, Lin and Weng do."""
     samples, classes, _ = wins.shape
     own = reduce_sum(wins * wins, 1).settled()
     q = where(wins.iota(1) == wins.iota(2), own[:, None], -wins * swap_axes(wins)).settled()
@@ -216,5 +216,5 @@ def svm_classifier(
         first = take(clip(sigmoid(-odds), _TINY, 1 - _TINY), sample, pair)
         scores = _coupled(where(i == j, 0, where(i < j, first, 1 - first)).settled())
     elif len(numbers) == 2:
-        return [label, two_columns(-scores if post_transform == "NONE" else 1 - scores, scores)]
+        scores = two_columns(-scores, scores)
     return [label, transformed(scores, post_transform)]

@@ -22,7 +22,7 @@ from harness.lowering.onnx.registry import LATEST, rule
 
 
 def _parts(x: Tensor, *indices: Tensor) -> Signal:
-    """The elements at these indices of a tensor whose last axis holds a real part, and perhaps an imaginary one."""
+    """The numbers at these indices. The last axis holds a real part, and perhaps an imaginary one."""
     current().require(less(0, x.shape[-1]) * less(x.shape[-1], 3), "the last axis must have size 1 or 2")
     re = take(x, *indices, 0).to(float64)
     return re, full(re.shape, 0, float64) if x.shape[-1] == 1 else where(

@@ -16,7 +16,7 @@ _DOMAIN = "ai.onnx.preview.training"
 
 
 def _each(update: Callable[..., Sequence[Tensor]], tensors: Sequence[Tensor], kinds: int) -> list[Tensor]:
-    """Inputs come as all weights, all gradients, then each kind of state; outputs likewise, without gradients."""
+    """Inputs are all weights, all gradients, then each kind of state. Outputs leave out the gradients."""
     count, extra = divmod(len(tensors), kinds)
     if extra or not count:
         raise Malformed(f"each weight needs {kinds} inputs, and there are {len(tensors)}")

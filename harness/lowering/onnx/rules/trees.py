@@ -69,7 +69,7 @@ class _Forest:
         return holds | (is_nan(value) & (take(constant(self.missing_is_true, int64), node) != 0))
 
     def _reached(self, x: Tensor) -> Tensor:
-        """The leaf of each sample in each tree. The depth is counted, so that a cycle cannot hang the walk."""
+        """The leaf of each sample in each tree. Depth is counted, so that a cycle cannot hang the walk."""
         sample, tree = grid([x.shape[0], len(self.roots)])
 
         def descend(node: Tensor, depth: Tensor) -> list[Tensor]:
