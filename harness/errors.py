@@ -9,5 +9,9 @@ class LoadError(Exception):
     """A case that cannot be read. It costs one `error` result at stage `load`; other cases still run."""
 
 
+class UndefinedOp(LoadError):
+    """A saved model that calls a custom op which nothing has defined. Its outcome is `unsupported`."""
+
+
 class SkipCase(Exception):
     """A case that cannot be had on this machine. Its outcome is `skipped`, with this reason."""

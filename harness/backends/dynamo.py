@@ -86,7 +86,7 @@ class _Executable:
 
 
 def _release(loaded: list[Function], folder: Path) -> None:
-    """Also runs at exit: Dynamo's caches outlive the interpreter, and IREE reports what they hold as leaks."""
+    """Also runs at exit: Dynamo's caches are never freed, and IREE reports what they hold as leaks."""
     loaded.clear()
     shutil.rmtree(folder, ignore_errors=True)
 

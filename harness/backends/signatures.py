@@ -97,7 +97,7 @@ def _gist(error: str) -> str:
     # The message goes on to print the whole op, and for `torch.operator` only that says which op it is.
     refused = re.match(r"failed to legalize operation '([^']+)'", error)
     if refused:
-        inner = re.search(r'torch\.operator"? "([^"]+)"|name = "(onnx\.[^"]+)"', error)
+        inner = re.search(r'torch\.operator"? "([^"]+)"|name = "((?:onnx|torch)\.[^"]+)"', error)
         return f"failed to legalize {inner[1] or inner[2] if inner else refused[1]}"
     return generalise(re.sub(r" that remained live after conversion.*|: %.*", "", error))
 

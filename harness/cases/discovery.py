@@ -29,7 +29,7 @@ class Selection:
 
 
 def discover(targets: Sequence[str], options: CaseOptions | None = None) -> list[Selection]:
-    """A target is a path, a suite's name or folder, a case id, or `SUITE_FOLDER::CASE_ID`."""
+    """A target is a path, a suite's name or folder, a case id, `SUITE_FOLDER::CASE_ID` or `FILE.py::NAME`."""
     options = options or CaseOptions()
     options.check()
     named = suite_folders()
@@ -37,13 +37,18 @@ def discover(targets: Sequence[str], options: CaseOptions | None = None) -> list
         raise UsageError(f"name a suite or a path to run; the suites are {', '.join(sorted(named))}")
     wanted: dict[Path, list[str]] = {}  # a suite's folder to ids in it; an empty id is the whole suite
     paths: dict[Path, tuple[str, ...]] = {}
+    picked: dict[Path, set[str]] = {}  # a path to names in it; an empty name is all of it
     for target in map(str, targets):
+        file, _, name = target.rpartition("::")
+        target, name = (file, name) if file.endswith(".py") and os.path.isfile(file) else (target, "")
         path = Path(os.path.abspath(target))
         if folders := _suites_at(path):
             for folder in folders:
                 wanted.setdefault(folder.resolve(), []).append("")
         elif target and os.path.exists(path) and (found := named_case_paths(path)):
             paths |= dict(found)
+            for each, _ in found:
+                picked.setdefault(each, set()).add(name)
         else:
             folder, case_id = _suite_and_id(target, named)
             wanted.setdefault(folder.resolve(), []).append(case_id)
@@ -53,7 +58,7 @@ def discover(targets: Sequence[str], options: CaseOptions | None = None) -> list
     if clash := next((name for name in names if names.count(name) > 1), None):
         raise UsageError(f"two suites are called '{clash}'; give one another `name` in its {SUITE_FILE}")
     if paths:
-        selections.append(_select_paths(paths, options))
+        selections.append(_select_paths(paths, picked, options))
     return selections
 
 
@@ -102,11 +107,21 @@ def _select(suite: Suite, ids: list[str], options: CaseOptions, named: dict[str,
     return Selection(suite.name, cases, suite.default_configs, suite.xfail_dir, suite.rules)
 
 
-def _select_paths(paths: dict[Path, tuple[str, ...]], options: CaseOptions) -> Selection:
-    cases = [
-        replace(case, tolerance=_tolerance(options, case.tolerance))
-        for case in make_cases(list(paths.items()), options)
-    ]
+def _select_paths(
+    paths: dict[Path, tuple[str, ...]], picked: dict[Path, set[str]], options: CaseOptions
+) -> Selection:
+    cases = make_cases(list(paths.items()), options)
+    for path, names in picked.items():
+        if "" not in names:
+            prefix = f"{path}::"
+            known = {case.target.removeprefix(prefix) for case in cases if case.target.startswith(prefix)}
+            if known and (
+                missing := sorted(names - known)
+            ):  # with none known, the file reports its own fault
+                raise UsageError(f"{path} has no case '{missing[0]}'{suggest(missing[0], sorted(known))}")
+            others = {prefix + name for name in known - names}
+            cases = [case for case in cases if case.target not in others]
+    cases = [replace(case, tolerance=_tolerance(options, case.tolerance)) for case in cases]
     return Selection("", _sample(_vary(cases, options), options.sample), list(PATH_CONFIGS), None, [])
 
 

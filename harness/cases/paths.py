@@ -60,7 +60,10 @@ def make_cases(found: list[tuple[Path, tuple[str, ...]]], options: CaseOptions) 
     cases = []
     for (path, _), case_id in zip(found, ids, strict=True):
         made = _make_case(path, case_id, options)
-        cases += [replace(case, target=str(path)) for case in (made if isinstance(made, list) else [made])]
+        cases += [
+            replace(case, target=case.target or str(path))
+            for case in (made if isinstance(made, list) else [made])
+        ]
     return cases
 
 

@@ -16,7 +16,7 @@ from harness.backends.base import Binary, Failure, Module, Target
 from harness.backends.frontends import import_model
 from harness.backends.signatures import generalise, says_out_of_memory, shorten, with_ops
 from harness.cases.case import Data, PropertyCheck, Reference, Subject, Tolerance
-from harness.errors import LoadError, SkipCase, UsageError
+from harness.errors import LoadError, SkipCase, UndefinedOp, UsageError
 from harness.results import Outcome, Result, Stage
 from harness.runner import artifacts
 from harness.runner.compare import compare
@@ -232,7 +232,8 @@ def _as_failure(error: BaseException) -> Failure:
         return Failure("allocation failed", f"an allocation failed: {text}", Outcome.OUT_OF_MEMORY)
     if isinstance(error, LoadError | UsageError):
         cause = text.partition(": ")[2] if _starts_with_file(text) else text
-        return Failure(generalise(cause, keep_quoted=False), shorten(text))
+        outcome = Outcome.UNSUPPORTED if isinstance(error, UndefinedOp) else Outcome.ERROR
+        return Failure(generalise(cause, keep_quoted=False), shorten(text), outcome)
     kind, frame = type(error).__name__, traceback.extract_tb(error.__traceback__)[-1]
     place = f"raised in {frame.name}, {frame.filename}:{frame.lineno}"
     return Failure(f"{kind}: {generalise(text, keep_quoted=False)}", f"{kind}: {shorten(text)}\n{place}")

@@ -1,10 +1,11 @@
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from harness.errors import LoadError
+from harness.errors import LoadError, UndefinedOp
 from harness.runner.compare import compare
 
 REGRESSIONS = Path(__file__).parents[2] / "suites" / "torch_e2e" / "regressions"
@@ -96,3 +97,11 @@ def test_files_with_no_program_say_what_they_are(load, tmp_path, without_example
         load(tmp_path / "weights.pt")
     with pytest.raises(LoadError, match=r"cut\.pt2: not a torch\.export or TorchScript archive"):
         load(tmp_path / "cut.pt2")
+
+
+def test_an_undefined_custom_op_is_named_with_its_line(load, tmp_path, without_examples):
+    with zipfile.ZipFile(without_examples) as old, zipfile.ZipFile(tmp_path / "custom.pt2", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"torch.ops.aten.relu", b"torch.ops.acme.gate"))
+    with pytest.raises(UndefinedOp, match=r"(?s)acme\.gate is called at .*test_archives\.py:\d+.*--rules"):
+        load(tmp_path / "custom.pt2")

@@ -82,6 +82,9 @@ def test_cases_are_found_under_any_import(case_file):
         def not_a_case(x): ...
         """)
     assert ids(path) == ["mine/one", "mine/two", "mine/Third"]
+    assert ids(f"{path}::two") == ["mine/two"]
+    with pytest.raises(UsageError, match="has no case 'third'"):
+        ids(f"{path}::third")
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import copy
+import fnmatch
+import json
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +25,7 @@ from harness.cases.torch.export import TorchRefusal, brief, fresh, quietly
 from harness.cases.torch.redraw import variations
 from harness.cases.torch.shapes import evaluate, input_values, named_symbols, resized, symbol_sizes
 from harness.cases.torch.subject import Inputs, torch_subject
-from harness.errors import LoadError
+from harness.errors import LoadError, UndefinedOp
 
 
 def load_archive(path: Path, given: Mapping[str, Path], dims: Mapping[str, int], seed: int) -> Subject:
@@ -31,6 +35,8 @@ def load_archive(path: Path, given: Mapping[str, Path], dims: Mapping[str, int],
         if _is_torchscript(path):
             return _torchscript_subject(path, arrays, seed)
         return _pt2_subject(path, arrays, dims, seed)
+    except UndefinedOp as error:
+        raise UndefinedOp(f"{path}: {error}") from error
     except (LoadError, NoArrayForm) as error:
         raise LoadError(f"{path}: {error}") from error
 
@@ -67,12 +73,33 @@ def _load_pt2(path: Path) -> ExportedProgram:
         with quietly(), path.open("rb") as file:
             programs = load_pt2(file).exported_programs
     except Exception as error:
-        cause = error.__cause__ or error
-        hint = "; give the file that defines the op with --rules" if "torch.ops." in str(cause) else ""
-        raise LoadError(f"torch {torch.__version__} cannot load it: {brief(cause)}{hint}") from error
+        if undefined := _undefined_ops(path):
+            places = "".join(f"{op} is called at {line}\n" for op, line in undefined.items() if line)
+            way_out = "give --rules a file that defines the op and registers a rule or a decomposition for it"
+            raise UndefinedOp(f"{', '.join(undefined)}: custom op\n{places}{way_out}") from error
+        raise LoadError(
+            f"torch {torch.__version__} cannot load it: {brief(error.__cause__ or error)}"
+        ) from error
     if len(programs) != 1 and "model" not in programs:
         raise LoadError(f"holds {len(programs)} exported programs, where one is needed")
     return programs.get("model") or next(iter(programs.values()))
+
+
+def _undefined_ops(path: Path) -> dict[str, str]:
+    """The ops of a saved program that this process does not know, each with a source line if it has one."""
+    found: dict[str, str] = {}
+
+    def visit(item: dict[str, Any]) -> dict[str, Any]:
+        if op := re.match(r"torch\.ops\.(\w+)\.(\w+)", str(item.get("target"))):
+            frames = re.findall(r'File "(.*?)", line (\d+)', str(item.get("metadata", {}).get("stack_trace")))
+            if op[1] != "aten" and not hasattr(getattr(torch.ops, op[1]), op[2]):
+                found.setdefault(f"{op[1]}.{op[2]}", ":".join(frames[-1]) if frames else "")
+        return item
+
+    with suppress(Exception), zipfile.ZipFile(path) as archive:  # else PyTorch's own error is reported
+        for name in fnmatch.filter(archive.namelist(), "*models/*.json"):
+            json.loads(archive.read(name), object_hook=visit)
+    return found
 
 
 def _pt2_subject(path: Path, given: dict[str, np.ndarray], dims: Mapping[str, int], seed: int) -> Subject:

@@ -75,12 +75,14 @@ class DefinitionCase(TorchCase):
     path: Path
     definition: str
     name: str
-    seed: int = 0
+    options: CaseOptions
 
     def read(self) -> Subject:
         from harness.cases.torch.definitions import load_definition
 
-        return load_definition(self.path, self.definition, self.name, self.seed)
+        if self.options.inputs or self.options.dims:
+            raise LoadError(f"{self.path}: its cases declare their inputs, so --input and --dim do not apply")
+        return load_definition(self.path, self.definition, self.name, self.options.seed)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -92,10 +92,17 @@ def definition_cases(*, id: str, path: Path, options: CaseOptions) -> list[Case]
         return [BrokenCase(id=id, problem=f"{path}: two cases are called '{twice}'; give each a `name`")]
     return [
         routed(
-            DefinitionCase(id=f"{id}/{name}", path=path, definition=target, name=name, seed=options.seed),
+            DefinitionCase(
+                id=f"{id}/{name}",
+                target=f"{path}::{name}",
+                path=path,
+                definition=owner,
+                name=name,
+                options=options,
+            ),
             options,
         )
-        for target, name in found
+        for owner, name in found
     ]
 
 
