@@ -193,6 +193,7 @@ def to_exponent(x: Tensor, rounding: str, *, saturate: bool) -> Tensor:
     bits = bitcast(x, int32) & 0x7FFFFFFF
     step = {"up": (1 << 23) - 1, "nearest": 1 << 22, "down": 0}[rounding]
     code = (minimum(bits, 0x7F800000) + step) >> 23
-    code = where(bits <= 1 << 22, 0, code)  # 2**-127, the smallest, is a subnormal float32
-    code = minimum(code, 254) if saturate else where(bits < 1 << 22, 255, code)
+    # 2**-127, the smallest, is a subnormal float32, so the tie above it lies elsewhere.
+    code = where(bits < 3 << 21 if rounding == "nearest" else bits <= 1 << 22, 0, code)
+    code = minimum(code, 254) if saturate else where((bits < 1 << 22) | (bits > 254 << 23), 255, code)
     return pointwise("bitcast", where(is_nan(x), 255, code).to(dtypes.uint8), dtype=float8_e8m0fnu)

@@ -151,7 +151,8 @@ def igammac(a: Tensor, x: Tensor) -> Tensor:
 def _inverse_erf(x: Tensor, gap: Tensor) -> Tensor:
     """`gap` is `1 - x * x`, which the caller may know better than `x`."""
     w = -log(gap)
-    ratio = where(w < 6, fitted("erfinv", w - 3), sqrt(w) * fitted("erfinv far", log(w) - 4))
+    far = where(w < 25, fitted("erfinv far", log(w) - 2.5), fitted("erfinv farthest", log(w) - 5))
+    ratio = where(w < 6, fitted("erfinv", w - 3), sqrt(w) * far)
     return x * where(gap == 0, math.inf, ratio)
 
 

@@ -1,4 +1,4 @@
-"""DequantizePacked: the block formats of GGUF files, each as a function of an element's index in its block."""
+"""DequantizePacked: the block formats of GGUF, each as a function of an element's index in its block."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class Block:
         return bitcast(self.word(offset).to(uint16), float16).to(float32)
 
     def code(self, offset: Tensor | int, i: Tensor, bits: int, run: int = 1) -> Tensor:
-        """Code number `i`, where codes fill the lowest bits of `run` bytes, then their next bits, and so on."""
+        """Code `i`, where codes fill the lowest bits of `run` bytes, then their next bits, and so on."""
         plane = i / run * bits
         return self.byte((plane >> 3) * run + (i & run - 1) + offset) >> (plane & 7) & 2**bits - 1
 

@@ -250,7 +250,7 @@ def qattention(
 def qembed_layer_normalization(
     ids: Tensor, segment_ids: Tensor | None, *operands: Any, node: Node, **attributes: Any
 ) -> Any:
-    """Three embeddings, gamma and beta come as codes, and after the mask come their scales and zero points."""
+    """Three embeddings, gamma and beta come as codes; after the mask come their scales and zero points."""
     triples = zip(operands[:5], operands[6:11], operands[11:], strict=True)
     tables = [None if triple[0] is None else _real(*triple) for triple in triples]
     inputs = [ids, segment_ids, *tables, operands[5]]
