@@ -89,6 +89,8 @@ def is_composite(op: Any) -> bool:
 def stock_decomposition(op: Any) -> Callable[..., Any] | None:
     if op._opname.startswith("_foreach_"):
         return _for_each(op)
+    if op.namespace == "torch_nn":  # PyTorch's own custom ops, which are written in ATen ops
+        return torch._library.custom_ops.OPDEFS[op._name]._init_fn
     if view := _view_form(op):
         return view
     return decomposition_table.get(op) or getattr(op, "impl_aten", None)

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.lowering.aten.conventions import reduced_axes
-from harness.lowering.aten.registry import aten, rule
+from harness.lowering.aten.registry import aten, mutate, rule
+from harness.lowering.core import random
+from harness.lowering.core.creation import as_tensor
 from harness.lowering.core.dtypes import DType
 from harness.lowering.core.elementwise import maximum, minimum, where
 from harness.lowering.core.functions import exp, expm1, gelu, log1p, sigmoid
@@ -30,6 +32,24 @@ def silu(x: Tensor) -> Tensor:
 @rule(aten.leaky_relu, aten._prelu_kernel)
 def leaky_relu(x: Tensor, slope: Operand) -> Tensor:
     return where(x > 0, x, x * slope)
+
+
+@rule(aten.rrelu_with_noise_functional)
+def rrelu_and_noise(
+    x: Tensor, noise: Tensor, low: Operand, high: Operand, training: bool, _generator: Any
+) -> tuple[Tensor, Tensor]:
+    """In training each slope is random, and `noise` keeps it for the gradient."""
+    if not training:
+        return leaky_relu(x, (as_tensor(low, x.dtype.compute) + high) / 2), noise
+    slopes = where(x <= 0, random.uniform(x.shape, x.dtype, low, high), 1).settled()
+    return x * slopes, slopes
+
+
+@rule(aten.rrelu_with_noise, aten.rrelu_with_noise_)
+def rrelu(x: Tensor, noise: Tensor, *options: Any) -> Tensor:
+    y, slopes = rrelu_and_noise(x, noise, *options)
+    mutate(noise, slopes)
+    return y
 
 
 @rule(aten.elu)

@@ -28,6 +28,7 @@ for _name in (
 rule(aten.floor)(functions.floor)
 rule(aten.ceil)(functions.ceil)
 rule(aten.trunc)(functions.trunc)
+rule(aten.erf, promote=True)(functions.erf)
 rule(aten.atan2, promote=True)(functions.atan2)
 rule(aten.polar)(complex_functions.polar)
 
