@@ -32,9 +32,6 @@ class IreeTarget(Target):
             if log is not None and self._in_process
             else iree_compiler.Program(self._program, config.flags)
         )
-        # These flags change the entry function's own types, so its caller has to follow.
-        retyped = (match for flag in config.flags if (match := _RETYPING_FLAG.fullmatch(flag)))
-        self._retyped = {DTYPES[match[1]]: DTYPES[match[2]] for match in retyped}
 
     def identity(self) -> str:
         return self._identity
@@ -83,21 +80,28 @@ class IreeTarget(Target):
 
     def load(self, binary: Binary, module: Module) -> Function:
         function = iree_runtime.load(binary, self._config.device)
-        if not self._retyped:
+        retyped = self._retyping(module)
+        if not retyped:
             return function
 
         def call(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-            outputs = function([self._retype(array) for array in inputs])
+            outputs = function([_retype(array, retyped) for array in inputs])
             for i, declared in enumerate(map(dtype_of, module.result_types[: len(outputs)])):
-                if declared in self._retyped and outputs[i].dtype == self._retyped[declared]:
+                if declared is not None and declared in retyped and outputs[i].dtype == retyped[declared]:
                     outputs[i] = outputs[i].astype(declared)
             return outputs
 
         return call
 
-    def _retype(self, array: np.ndarray) -> np.ndarray:
-        signless = DTYPES.get(signless_name(array.dtype) or "")
-        return array.astype(self._retyped[signless]) if signless in self._retyped else array
+    def _retyping(self, module: Module) -> dict[np.dtype, np.dtype]:
+        """Flags such as demoting i64 change the entry function's own types, so its caller has to follow.
+
+        Not so for the torch dialect, whose interface is fixed before they apply.
+        """
+        if any(result.startswith("!torch.") for result in module.result_types):
+            return {}
+        matches = (match for flag in self._config.flags if (match := _RETYPING_FLAG.fullmatch(flag)))
+        return {DTYPES[match[1]]: DTYPES[match[2]] for match in matches}
 
     def compile_command(self, source: Path) -> list[str]:
         program = self._config.compiler or "iree-compile"
@@ -116,7 +120,7 @@ class IreeTarget(Target):
         command = ["iree-run-module", f"--module={folder / 'module.vmfb'}", f"--device={self._config.device}"]
         command.append(f"--function={module.entry}")
         for flag, arrays in (("input", inputs), ("expected_output", expected)):
-            for i, array in enumerate(map(self._retype, arrays)):
+            for i, array in enumerate(_retype(each, self._retyping(module)) for each in arrays):
                 element = signless_name(array.dtype)
                 if element is None:
                     return []
@@ -125,3 +129,8 @@ class IreeTarget(Target):
                 shape = "x".join([*map(str, array.shape), element])
                 command.append(f"--{flag}={shape}=@{path}" if array.size else f"--{flag}={shape}=")
         return command
+
+
+def _retype(array: np.ndarray, retyped: dict[np.dtype, np.dtype]) -> np.ndarray:
+    signless = DTYPES.get(signless_name(array.dtype) or "")
+    return array.astype(retyped[signless]) if signless is not None and signless in retyped else array

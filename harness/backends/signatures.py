@@ -16,7 +16,10 @@ _MAX_OPS_NAMED = 3
 _PARTICULARS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
-        (r"(?:[A-Za-z]:)?(?:[\w.~+-]*[/\\])+[\w.+-]+(?::\d+)*", "<path>"),
+        (
+            r"(?<![\w.])(?:[A-Za-z]:|\.*|~)(?:[/\\][\w.+-]+)+(?::\d+)*|[\w./+-]*/[\w+-]+\.\w+(?::\d+)*",
+            "<path>",
+        ),
         (r"!torch\.vtensor<[^<>]*(?:<[^<>]*>)?>", "tensor"),
         (r"\b(tensor|memref|vector)<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>", r"\1"),
         (r"([%@])[\w$.#-]+", r"\1_"),
@@ -29,6 +32,7 @@ _PARTICULARS = [
 _QUOTED = re.compile(r"""'[^'\s]*'|"[^"\s]*\"""")
 _ERROR_LINE = re.compile(r"^(?P<where>.*?)\berror: (?P<what>.*)$", re.MULTILINE)
 _LOCATION = re.compile(r"^loc\(.*?\): ")
+_SCRATCH_FOLDER = re.compile(r"\S*[/\\](?=module\.mlir)")
 _NAMED_NODE = re.compile(r'"((?:[^"\\]|\\.)*)"\("([\w.:]+)"\)')
 _FAILED_PASS = re.compile(r"^// -+// IR Dump After (\S+?):? .*?Failed.*$", re.MULTILINE)
 _LAST_WORDS = re.compile(r"Assertion [`'\"].*failed|LLVM ERROR: .*|UNREACHABLE executed|what\(\): .*")
@@ -75,16 +79,17 @@ def compile_failure(log: str) -> Failure:
     diagnostics = log[: failed.start()] if failed else log
     error = _ERROR_LINE.search(diagnostics) or _ERROR_LINE.search(log)
     if error is None:
-        what, node = diagnostics.strip() or "failed with no diagnostic", None
+        what, node, rest = diagnostics.strip() or "failed with no diagnostic", None, ""
     else:
         what, node = _LOCATION.sub("", error["what"]), _NAMED_NODE.search(error[0])
-        diagnostics = diagnostics[error.start() :] or error[0]
-    heading = [f"pass {failed[1]} failed" if failed else "the compiler failed"]
+        rest = _SCRATCH_FOLDER.sub("", diagnostics[error.end() :])
+    heading = f"pass {failed[1]} failed" if failed else "the compiler failed"
     if node:
-        heading.append(f"at node {node[1]} ({node[2]})")
+        heading += f" at node {node[1]} ({node[2]})"
+    elif error and (place := re.search(r"\.mlir:(\d+):", error["where"])):
+        heading += f" at line {place[1]}"
     parts = [failed[1] if failed else "", node[2] if node else "", _gist(what)]
-    signature = ": ".join(part for part in parts if part)
-    return Failure(signature, shorten(f"{' '.join(heading)}: {what}\n{diagnostics}"))
+    return Failure(": ".join(part for part in parts if part), shorten(f"{heading}: {what}{rest}"))
 
 
 def without_dump(log: str) -> str:

@@ -12,7 +12,9 @@ from harness.errors import SkipCase, UsageError
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .onnx, .pt2 or .mlir file, a case folder or a case id")
+    parser.add_argument(
+        "model", metavar="MODEL", help="a .onnx, .pt2 or .mlir file, a case folder or a case id"
+    )
     options.add_config_options(parser.add_argument)
     options.add_input_options(parser.add_argument_group("for models that are traced on inputs").add_argument)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import signal
 import threading
 from collections.abc import Iterator
@@ -68,6 +69,8 @@ def _execute(plan: Plan, pool: Pool, args: argparse.Namespace) -> Run:
     run, long_cases = Run(args.out, plan.run_info(args.command_line), []), LongCases()
     chunks = long_cases.schedule(plan.tasks, pool.settings.batch, pool.settings.jobs)
     artifacts.clear_earlier_run(args.out)
+    # pandas takes about as long to import as one case takes to compile, so the two overlap.
+    threading.Thread(target=importlib.import_module, args=("harness.report.output",)).start()
     with RunWriter(run.folder, run.info) as writer, progress(len(plan.tasks)) as advance:
         try:
             for result in pool.run_chunks(chunks):

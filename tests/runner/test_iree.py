@@ -1,0 +1,107 @@
+"""The real compiler and runtime, on as few cases as will do."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from troubled_cases import LATE_FAILURE, MlirCase
+
+from harness.backends import get_config
+from harness.backends.iree_compiler import build_identity
+from harness.cases.case import DataSet
+from harness.cases.onnx.case import InMemoryOnnxCase
+from harness.errors import UsageError
+from harness.runner import Pool, Settings, Task
+
+UPSTREAM = get_config("upstream-cpu")
+HIGH = np.array([200, 7], np.uint8)
+
+
+@pytest.fixture(scope="module")
+def pool(tmp_path_factory):
+    with Pool(Settings(out=tmp_path_factory.mktemp("rún folder"))) as pool:
+        yield pool
+
+
+def onnx_case(name, graph, inputs, expected):
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}')
+    return InMemoryOnnxCase(id=name, model=model.SerializeToString(), data_sets=[DataSet(inputs, expected)])
+
+
+def reproduce(result):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path}
+    return subprocess.run(result.reproduce, shell=True, env=environment, capture_output=True, text=True)
+
+
+def test_a_batch_keeps_its_cases_apart_and_a_failure_names_its_pass(pool):
+    cases = [
+        MlirCase(id="late", text=LATE_FAILURE),
+        *(MlirCase(id=f"add {n}", amount=n) for n in range(1, 5)),
+    ]
+    results = {result.case: result for result in pool.run_all(Task(case, UPSTREAM) for case in cases)}
+    late = results.pop("late")
+    assert {result.outcome for result in results.values()} == {"pass"}
+    assert list(Path(os.environ["HARNESS_CACHE_DIR"]).glob("compiled-*/*.batch"))
+    assert (late.outcome, late.stage) == ("error", "compile")
+    assert late.message.startswith(f"pass {late.signature.partition(':')[0]} failed")
+    assert "math.ipowi" in (pool.settings.out / late.artifacts / "module.mlir").read_text()
+
+
+def test_signs_come_from_the_module_and_stock_tools_show_a_mismatch(pool):
+    graph = "g (uint8[2] x) => (uint8[2] y) { y = Identity(x) }"
+    assert pool.run(onnx_case("unsigned", graph, [HIGH], [HIGH]), UPSTREAM).outcome == "pass"
+    signed = pool.run(onnx_case("signed", graph, [HIGH], [HIGH.view(np.int8)]), UPSTREAM)
+    assert signed.signature == "wrong dtype [in Identity]"
+    stock = reproduce(pool.run(onnx_case("it's $(wrong)", graph, [HIGH], [HIGH + 1]), UPSTREAM))
+    assert stock.returncode != 0
+    assert "[FAILED]" in stock.stdout
+
+
+def test_upstream_refusal_names_the_onnx_op(pool):
+    graph = "g (string[2] x) => (string[2] y) { y = StringNormalizer(x) }"
+    words = np.array(["a", "b"], object)
+    result = pool.run(onnx_case("strings", graph, [words], [words]), UPSTREAM)
+    assert result.signature.endswith("failed to legalize onnx.StringNormalizer")
+
+
+def test_inputs_and_outputs_follow_a_demoting_flag(pool):
+    config = replace(get_config("native-cpu"), own_flags=("--iree-input-demote-i64-to-i32",))
+    x = np.array([-5, 9], np.int64)
+    case = onnx_case("demoted", "g (int64[2] x) => (int64[2] y) { y = Neg(x) }", [x], [-x])
+    assert pool.run(case, config).outcome == "pass"
+
+
+def test_without_a_device_a_case_is_compiled_and_never_passes(pool):
+    result = pool.run(MlirCase(id="gpu"), replace(get_config("native-cuda"), device="no-such-driver"))
+    assert (result.outcome, result.stage) == ("compiled", "compile")
+    assert "no no-such-driver device" in result.message
+
+
+def test_a_misspelt_flag_is_a_usage_error(pool):
+    with pytest.raises(UsageError, match="iree-opt-levle"):
+        pool.run(MlirCase(id="any"), replace(UPSTREAM, own_flags=("--iree-opt-levle=O3",)))
+
+
+def test_the_ir_after_each_pass_is_kept_on_request(tmp_path):
+    with Pool(Settings(out=tmp_path, dump_ir=True)) as pool:
+        result = pool.run(MlirCase(id="fine"), "native-vmvx")
+    assert result.outcome == "pass"
+    assert (tmp_path / result.artifacts / "ir-after-each-pass.mlir").read_text().count("IR Dump After") > 100
+
+
+def test_rebuilding_the_library_behind_a_wrapper_script_is_a_new_compiler(tmp_path):
+    program, library = tmp_path / "tools/iree-compile", tmp_path / "lib/libIREECompiler.so"
+    script = tmp_path / "wrapper"
+    for file, text in ((program, "main"), (library, "old"), (script, f'#!/bin/sh\nexec {program} "$@"')):
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(text)
+        file.chmod(0o755)
+    before = build_identity(str(script))
+    library.write_text("newer")
+    assert build_identity(str(script)) != before

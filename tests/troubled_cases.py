@@ -1,0 +1,94 @@
+"""Cases that go wrong on purpose. Workers import them by name, so they cannot live in a test file."""
+
+import ctypes
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from harness.cases.case import Case, DataSet, MlirModel, PropertyCheck, Reference, Subject
+from harness.errors import LoadError, SkipCase
+
+X = np.array([1, 2, 3], np.int32)
+TYPE = "tensor<3xi32>"
+
+
+def function(body):
+    return f"func.func @main(%x: {TYPE}) -> {TYPE} {{\n{body}\nreturn %y : {TYPE}\n}}"
+
+
+def adding(amount):
+    return function(f"%c = arith.constant dense<{amount}> : {TYPE}\n%y = arith.addi %x, %c : {TYPE}")
+
+
+ENDLESS = function(f"""
+%zero = arith.constant 0 : index
+%first = tensor.extract %x[%zero] : {TYPE}
+%none = arith.constant 0 : i32
+%go = arith.cmpi ne, %first, %none : i32
+scf.while : () -> () {{ scf.condition(%go) }} do {{ scf.yield }}
+%y = arith.addi %x, %x : {TYPE}""")
+
+WILD_READ = function(f"""
+%far = arith.constant 1000000000000 : index
+%value = tensor.extract %x[%far] : {TYPE}
+%y = tensor.from_elements %value, %value, %value : {TYPE}""")
+
+# Valid MLIR that passes IREE's input conversion, and that its code generator then cannot handle.
+LATE_FAILURE = function(f"""
+%y = linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>],
+                     iterator_types = ["parallel"]}} ins(%x : {TYPE}) outs(%x : {TYPE}) {{
+^bb0(%a: i32, %b: i32):
+  %r = math.ipowi %a, %a : i32
+  linalg.yield %r : i32
+}} -> {TYPE}""")
+
+
+def misbehave(how):
+    if how == "segfault":
+        ctypes.string_at(0)
+    elif how == "abort":
+        os.abort()
+    elif how == "exit":
+        os._exit(3)
+    elif how == "hang":
+        time.sleep(600)
+    elif how == "bloat":
+        hoard = np.ones(1 << 30, np.uint8)
+        time.sleep(600)
+        del hoard
+    elif how == "raise":
+        raise RuntimeError("no kernel for 'node_17' of size 42")
+    elif how == "unreadable":
+        raise LoadError("some/folder/model.onnx: the file is empty")
+    elif how == "absent":
+        raise SkipCase("not on this machine")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MlirCase(Case):
+    """`x + amount`, expected to be `x + expected`, once for each entry of `expected`."""
+
+    amount: int = 1
+    expected: tuple = ()
+    text: str = ""
+    in_load: str = ""
+    in_reference: str = ""
+    only_once: Path | None = None  # misbehaves only while this file is not there
+    property_says: str | None = None
+
+    def load(self):
+        if not (self.only_once and self.only_once.exists()):
+            if self.only_once:
+                self.only_once.touch()
+            misbehave(self.in_load)
+        data_sets = [DataSet([X], [X + np.int32(each)]) for each in self.expected] or [DataSet([X])]
+        check = PropertyCheck("says", lambda *values: self.property_says) if self.property_says else None
+        model, references = MlirModel(self.text or adding(self.amount)), [Reference("numpy", self.reference)]
+        return Subject(model, data_sets, ops=["Add"], references=references, property_check=check)
+
+    def reference(self, inputs):
+        misbehave(self.in_reference)
+        return [inputs[0] + np.int32(self.amount)]
