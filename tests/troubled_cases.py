@@ -27,9 +27,15 @@ ENDLESS = function(f"""
 %zero = arith.constant 0 : index
 %first = tensor.extract %x[%zero] : {TYPE}
 %none = arith.constant 0 : i32
-%go = arith.cmpi ne, %first, %none : i32
-scf.while : () -> () {{ scf.condition(%go) }} do {{ scf.yield }}
-%y = arith.addi %x, %x : {TYPE}""")
+%last = scf.while (%value = %first) : (i32) -> i32 {{
+  %go = arith.cmpi ne, %value, %none : i32
+  scf.condition(%go) %value : i32
+}} do {{
+^bb0(%value: i32):
+  %next = arith.muli %value, %first : i32
+  scf.yield %next : i32
+}}
+%y = tensor.from_elements %last, %last, %last : {TYPE}""")
 
 WILD_READ = function(f"""
 %far = arith.constant 1000000000000 : index
