@@ -10,6 +10,7 @@ from dataclasses import dataclass
 WORKAROUNDS: dict[str, str] = {
     "isolated-state": "a loop or a branch hands on the wrong one of two dynamic tensors made together",
     "loop-operands": "a widening op is copied into a kernel that indexes it in a loop, and put on the stack",
+    "single-window": "a lone window that leaves the end of its axis unused does not compile",
     "safe-divisor": "integer division traps on the masked lanes of a vector, and on a zero divisor",
     "f16-casts": "casts between f32 and f16 lose subnormals on the generic CPU",
     "bf16-casts": "a cast to bf16 and back is folded away, and the rounding with it",

@@ -179,6 +179,8 @@ class Kernel:
 
     def _spans(self, index: Affine, size: object) -> bool:
         """Whether an operand may be indexed so: linalg takes a bare loop index to cover the whole axis."""
+        if len(index) > 1 and workaround("single-window"):
+            index = tuple(term for term in index if self.shape[term[0]] != 1)
         if not index:
             return size == 1
         return not _is_loop(index) or self.shape[index[0][0]] == size

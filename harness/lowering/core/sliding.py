@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from harness.lowering.core.builder import workaround
 from harness.lowering.core.creation import as_tensor, grid
 from harness.lowering.core.dims import Dim, Shape, ceildiv, is_static, nonnegative, smax, smin
 from harness.lowering.core.elementwise import where
@@ -110,12 +111,17 @@ def within(positions: Sequence[Tensor], lengths: Sequence[Dim]) -> Tensor:
 def padded(x: Tensor, window: Window, fill: Operand = 0, trailing: int = 0) -> Tensor:
     """`x` padded so that every window lies inside it. The window's axes are followed by `trailing` others."""
     lead = x.rank - len(window) - trailing
-    after = [
-        slide.after + smax(slide.covered(slide.count(length)) - length, 0) if slide.ceil else slide.after
-        for slide, length in zip(window, x.shape[lead:], strict=False)
-    ]
+    after = list(map(_needed_after, window, x.shape[lead:]))
     before = [slide.before for slide in window]
     return pad(x, [0] * lead + before + [0] * trailing, [0] * lead + after + [0] * trailing, fill)
+
+
+def _needed_after(slide: Slide, length: Dim) -> Dim:
+    count = slide.count(length)
+    overhang = slide.covered(count) - length
+    if count == 1 and workaround("single-window"):
+        return slide.after + overhang
+    return slide.after + smax(overhang, 0) if slide.ceil else slide.after
 
 
 def patches(x: Tensor, window: Window, fill: Operand = 0) -> Tensor:
