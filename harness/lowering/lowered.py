@@ -36,7 +36,7 @@ class Entry:
         self.sizes: dict[Hashable, Dim] = {}
 
     def argument(self, shape: Sequence[int | Hashable | None], dtype: DType) -> Tensor:
-        """A size is an int, a name, or None. Sizes of one name are one size, which is checked when `main` runs."""
+        """A size is an int, a name, or None. That sizes of one name agree is checked when `main` runs."""
         static = [dim if isinstance(dim, int) else None for dim in shape]
         type_ = ir.RankedTensorType.get(
             [DYNAMIC if dim is None else dim for dim in static], self.builder.element(dtype)

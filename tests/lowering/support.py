@@ -1,4 +1,4 @@
-"""Lowers, compiles and runs in this process. A compile costs about a second, so pack many checks into each."""
+"""Lowers, compiles and runs in this process. A compile costs a second, so pack many checks into each."""
 
 import io
 import tempfile

@@ -31,8 +31,10 @@ def test_a_branch_that_cannot_be_valid_fails_only_when_taken():
 
 
 def test_a_loop_with_growing_state_an_early_exit_and_scan_outputs():
-    model = parse("""g (int64 n, bool go, float[N] x) => (float[?] grown, float[?,?] steps) <int64 last = {2}> {
-        grown, steps = Loop(n, go, x) <body = b (int64 i, bool c, float[?] s) => (bool d, float[?] t, float[?] u) {
+    model = parse("""g (int64 n, bool go, float[N] x) => (float[?] grown, float[?,?] steps)
+            <int64 last = {2}> {
+        grown, steps = Loop(n, go, x) <body = b (int64 i, bool c, float[?] s)
+                                        => (bool d, float[?] t, float[?] u) {
             f = Cast <to = 1> (i)
             u = Mul(x, f)
             t = Concat <axis = 0> (s, u)

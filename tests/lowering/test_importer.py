@@ -76,7 +76,10 @@ def test_open_sizes_broadcast_at_run_time():
 
 def test_local_functions_nest_and_pass_attributes():
     model = parse(
-        """g (float[4] x) => (float[4] y, float[4] z) { y = local.Twice <slope = 0.5> (x)  z = local.Twice(x) }
+        """g (float[4] x) => (float[4] y, float[4] z) {
+            y = local.Twice <slope = 0.5> (x)
+            z = local.Twice(x)
+        }
         <domain: "local", opset_import: ["": 21, "local": 1]>
         Twice <slope: float = 0.1> (a) => (c) {
             b = local.Leak <rate: float = @slope> (a)

@@ -8,7 +8,8 @@ from lowering.support import check, floats, ints, parse
 
 def test_axes():
     model = parse("""g (float[?,?,?] x, int64[2] axes, int64 axis) =>
-            (float[?] total, float[?,?,?] peak, float[?,?,?,?,?] spread, float[?,?,?] back, float[?,?,?] running) {
+            (float[?] total, float[?,?,?] peak, float[?,?,?,?,?] spread,
+             float[?,?,?] back, float[?,?,?] running) {
         total = ReduceSum <keepdims = 0> (x, axes)
         peak = ReduceMax(x, axes)
         spread = Unsqueeze(x, axes)
@@ -35,7 +36,8 @@ def test_shapes():
 
 def test_data_dependent_sizes():
     model = parse("""g (int32[?,?] x, int64[1] k, bool[?] keep) => (int64[2,?] found, int32[?,?] top,
-            int64[?,?] where, int32[?,?] kept, int32[?,?] rows, int64[?] first, int64[?] inverse, int64[?] counts) {
+            int64[?,?] where, int32[?,?] kept, int32[?,?] rows,
+            int64[?] first, int64[?] inverse, int64[?] counts) {
         found = NonZero(x)
         top, where = TopK(x, k)
         kept = Compress <axis = 1> (x, keep)

@@ -1,4 +1,4 @@
-"""Workarounds in kernels and control flow: each case is right with its workaround, and shows IREE's fault without."""
+"""Workarounds in kernels and control flow: each case is right with one, and shows IREE's fault without."""
 
 import numpy as np
 import pytest

@@ -188,7 +188,7 @@ def _encode(x: Tensor, form: _Format, saturate: bool) -> Tensor:
 
 
 def to_exponent(x: Tensor, rounding: str, *, saturate: bool) -> Tensor:
-    """To float8_e8m0fnu, which holds only powers of two. `rounding` is "up", "down" or "nearest" (ties go up)."""
+    """To float8_e8m0fnu, which holds powers of two. `rounding` is "up", "down" or "nearest" (ties up)."""
     x = x.to(float32)
     bits = bitcast(x, int32) & 0x7FFFFFFF
     step = {"up": (1 << 23) - 1, "nearest": 1 << 22, "down": 0}[rounding]

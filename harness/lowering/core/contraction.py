@@ -23,7 +23,7 @@ _LOOPS = {
 
 
 def contract(name: str, a: Tensor, b: Tensor, shape: Shape, **attributes: ir.Attribute) -> Tensor:
-    """A named linalg contraction or convolution. Both operands must already have the type to accumulate in."""
+    """A named linalg contraction or convolution. The operands must have the type to accumulate in."""
     if a.size == 0 or b.size == 0 or 0 in shape:
         return full(shape, 0, a.dtype)
     builder, dtype = current(), a.dtype

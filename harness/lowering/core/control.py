@@ -63,9 +63,9 @@ class _Slot:
 def _isolated(x: Tensor) -> ir.Value:
     """A copy of `x` with an allocation of its own.
 
-    IREE packs the results of neighbouring kernels into one allocation. Its range analysis gives up on an offset
-    into it that may overflow, and where control flow joins it then takes that offset to be the other side's 0.
-    Assertions that always hold, but that it cannot remove, keep other kernels away.
+    IREE packs the results of neighbouring kernels into one allocation. Its range analysis gives up on an
+    offset into it that may overflow, and where control flow joins, it takes that offset to be the other
+    side's 0. Assertions that always hold, but that it cannot remove, keep other kernels away.
     """
     builder, source = current(), x.settled()
     axis, size = next((axis, dim) for axis, dim in enumerate(x.shape) if isinstance(dim, Sym))

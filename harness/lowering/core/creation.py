@@ -55,7 +55,7 @@ def full(shape: Iterable[Dim], value: Operand, dtype: DType | None = None) -> Te
 
 
 def grid(shape: Iterable[Dim]) -> list[Tensor]:
-    """For each axis, every element's index along it. With `take`, this writes any op as a function of indices."""
+    """For each axis, every element's index along it. With `take`, any op is a function of these."""
     shape = tuple(shape)
     return [Tensor(Iota(axis), shape, int64) for axis in range(len(shape))]
 

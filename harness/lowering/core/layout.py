@@ -29,7 +29,7 @@ from harness.lowering.errors import Malformed
 
 
 def view(x: Tensor, shape: Iterable[Dim], axes: Sequence[int | None]) -> Tensor:
-    """`x` spread over `shape`, its axis i running along result axis `axes[i]`; None marks an axis of size 1."""
+    """`x` spread over `shape`, its axis i along result axis `axes[i]`; None marks an axis of size 1."""
     shape = tuple(shape)
     if shape == x.shape and list(axes) == list(range(x.rank)):
         return x
@@ -79,7 +79,7 @@ def squeeze(x: Tensor, axes: Iterable[int]) -> Tensor:
 
 
 def along(x: Tensor, axis: int, like: Tensor) -> Tensor:
-    """A vector of per-channel values, spread over the shape of `like`. Its length must be that of the axis."""
+    """A vector of per-channel values, as long as that axis of `like`, spread over its shape."""
     axis = like.axis(axis)
     return view(with_shape(x, [like.shape[axis]]), like.shape, [axis])
 
@@ -164,7 +164,7 @@ def _groups(groups: Iterable[Iterable[int]]) -> ir.Attribute:
 
 
 def _regroup(x: Tensor, shape: Shape) -> ir.Value:
-    """A collapse to the sizes that both shapes share and an expansion from there, which IREE fuses through."""
+    """A collapse to the sizes that both shapes share, then an expansion: IREE fuses through those."""
     builder = current()
     old, new = ([1, *itertools.accumulate(map(int, sizes), operator.mul)] for sizes in (x.shape, shape))
     cuts = sorted(set(old) & set(new))
@@ -218,7 +218,7 @@ def tile(x: Tensor, repeats: Sequence[Dim]) -> Tensor:
 def windows(
     x: Tensor, counts: Sequence[Dim], sizes: Sequence[Dim], strides: Sequence[int], dilations: Sequence[int]
 ) -> Tensor:
-    """Sliding windows over the last axes, shaped `(*leading axes, *counts, *sizes)`. They must lie inside `x`."""
+    """Windows over the last axes, shaped `(*leading axes, *counts, *sizes)`. They must lie inside `x`."""
     lead, rank = x.rank - len(sizes), len(sizes)
     sliding = [((lead + i, strides[i]), (lead + rank + i, dilations[i])) for i in range(rank)]
     return Tensor(View(x, (*kernel.identity(lead), *sliding)), (*x.shape[:lead], *counts, *sizes), x.dtype)

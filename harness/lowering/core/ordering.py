@@ -1,4 +1,4 @@
-"""Scans, sorts and searches. Each is a short host loop over one parallel kernel, so it runs on every target."""
+"""Scans, sorts and searches. Each is a short host loop over a parallel kernel, which any target runs."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from harness.lowering.core.tensor import Tensor
 
 
 def scan(tensors: Sequence[Tensor], axis: int, combine: Combine) -> list[Tensor]:
-    """Inclusive scan of tensors of one shape, in log2(n) steps. `combine(earlier, later)` must be associative."""
+    """Inclusive scan of tensors of one shape, in log2(n) steps, by associative `combine(earlier, later)`."""
     size = tensors[0].shape[tensors[0].axis(axis)]
     if size in (0, 1) or tensors[0].size == 0:
         return list(tensors)
@@ -86,7 +86,7 @@ def bisect(like: Tensor, size: Dim, goes_after: Callable[[Tensor], Tensor]) -> T
 
 
 def search_sorted(ordered: Tensor, values: Tensor, *, right: bool = False) -> Tensor:
-    """Where each value would go in the last axis of `ordered`, which is a vector or has the same batch axes."""
+    """Where each value would go in the last axis of `ordered`, a vector or of the same batch axes."""
     ordered = ordered.settled()
 
     def goes_after(index: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The scalar ops that expressions are made of, each as MLIR, as NumPy, and where it can be on run-time sizes."""
+"""The scalar ops that expressions are made of, as MLIR, as NumPy, and some on run-time sizes too."""
 
 from __future__ import annotations
 

@@ -74,7 +74,7 @@ def scatter(x: Tensor, indices: Sequence[Tensor], updates: Tensor, update: Updat
 
 
 def scatter_along(x: Tensor, index: Tensor, updates: Tensor, axis: int, update: Update = None) -> Tensor:
-    """The inverse of `take_along`. `updates` has the shape of `index`, which may cover only a corner of `x`."""
+    """The inverse of `take_along`. `updates` has the shape of `index`, which may be a corner of `x`."""
     axis = x.axis(axis)
     origin = [0] * x.rank
     corner = move_axis(extract(x, origin, replaced(index.shape, axis, x.shape[axis])), axis, -1)

@@ -22,7 +22,7 @@ Operand: TypeAlias = "Tensor | Sym | bool | int | float | complex"
 class Tensor:
     """An immutable tensor of static rank, whose sizes are ints or run-time integers.
 
-    Operators broadcast and build an expression; no MLIR is made until a primitive needs the elements in memory.
+    Operators broadcast and build an expression; no MLIR is made until its elements are needed in memory.
     On integers `/` rounds towards zero, while `//` and `%` are Python's.
     """
 

@@ -82,7 +82,7 @@ def over_axes(
 
 
 def sizes_from(shape: Tensor, node: Node) -> list[Dim]:
-    """The elements of an input that gives the result's shape. If its length is open, the declared rank fixes it."""
+    """The input that gives the result's shape. If its length is open, the declared rank fixes it."""
     if is_static(*shape.shape):
         return shape.dims()
     rank = node.declared_rank()

@@ -20,7 +20,7 @@ class _BranchIsInvalid(Exception):
 
 
 def branch(flag: Dim, then: Branch, otherwise: Branch) -> list[Value]:
-    """A branch that cannot be valid for these types and sizes fails only if it is taken, as in onnxruntime."""
+    """A branch that cannot be valid for these types and sizes fails only when taken, as in onnxruntime."""
     if not isinstance(flag, Sym):
         return list(then() if flag else otherwise())
     results: list[list[Value]] = []

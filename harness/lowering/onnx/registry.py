@@ -83,7 +83,7 @@ _RULES: dict[tuple[str, str], list[Rule]] = {}
 
 
 def rule(*ops: str, domain: str = "", opsets: range = range(1, LATEST)) -> Callable[[F], F]:
-    """Registers a rule for these ops in these opsets of their domain. A user's rule wins over a built-in one."""
+    """Registers a rule for these ops in these opsets of their domain. A user's wins over a built-in one."""
 
     def register(function: F) -> F:
         built_in = getattr(function, "func", function).__module__.startswith("harness.lowering.")

@@ -151,7 +151,7 @@ def rebuild(like: Value, tensors: Iterator[Tensor]) -> Value:
 
 
 def admit(like: Value, other: Value) -> Value:
-    """The carried value `like`, with room for the forms that `other` has. It is `like` itself if it had room."""
+    """The carried value `like`, with room for the forms of `other`: `like` itself if it had room."""
     if type(like) is not type(other):
         raise Malformed("one value is of two kinds (tensor, sequence, optional)")
     if isinstance(like, Optional) and isinstance(other, Optional):
