@@ -1,4 +1,4 @@
-"""Many ONNX nodes side by side in one model, so that they share a compile, each checked against onnxruntime."""
+"""Many ONNX nodes in one model, so that they share a compile. Each is checked against onnxruntime."""
 
 import tempfile
 from dataclasses import dataclass, field

@@ -28,8 +28,13 @@ from harness.lowering.core.reduction import best, reduce_prod, reduce_sum
 from harness.lowering.core.tensor import Tensor
 
 
-def _exchanged(index: Tensor, a: Tensor | Dim, b: Tensor) -> Tensor:
+def exchanged(index: Tensor, a: Tensor | Dim, b: Tensor) -> Tensor:
     return where(index == a, b, where(index == b, a, index))
+
+
+def pivot_size(x: Tensor) -> Tensor:
+    """The measure by which LAPACK picks pivots."""
+    return abs(real(x)) + abs(imag(x)) if x.dtype.is_complex else abs(x)
 
 
 def lu(a: Tensor) -> tuple[Tensor, Tensor]:
@@ -39,10 +44,9 @@ def lu(a: Tensor) -> tuple[Tensor, Tensor]:
     [row] = column.indices
 
     def eliminate(k: Dim, a: Tensor, pivots: Tensor) -> list[Tensor]:
-        candidates = column(a, row, k)
-        chosen = best(abs(real(candidates)) + abs(imag(candidates)), where(row >= k, row, -1), -1)[1]
+        chosen = best(pivot_size(column(a, row, k)), where(row >= k, row, -1), -1)[1]
         p = at(chosen)
-        source, pivot = _exchanged(i, k, p), at(a, p, k)
+        source, pivot = exchanged(i, k, p), at(a, p, k)
         old, factor = at(a, source, j), at(a, source, k) / where(pivot == 0, 1, pivot)
         new = where((i <= k) | (j < k), old, where(j == k, factor, old - factor * at(a, p, j)))
         return [new, where(pivots.iota(-1) == k, chosen[..., None], pivots)]
@@ -58,18 +62,14 @@ def row_order(pivots: Tensor, rows: Dim, *, inverse: bool = False) -> Tensor:
 
     def swap(done: Tensor, row: Tensor) -> list[Tensor]:
         k = done if inverse else count - 1 - done
-        return [done + 1, _exchanged(row, k, at(pivots, k).to(int64))]
+        return [done + 1, exchanged(row, k, at(pivots, k).to(int64))]
 
     return iterate(at.shape, [0, at.indices[0]], lambda done, _: done < count, swap)[1]
 
 
-def pivot_signs(pivots: Tensor) -> Tensor:
-    """-1 for each step that swapped two rows, else 1."""
-    return where(pivots == pivots.iota(-1), 1, -1)
-
-
-def determinant(packed: Tensor, pivots: Tensor) -> Tensor:
-    return reduce_prod(diagonal(packed) * pivot_signs(pivots), -1)
+def determinant(a: Tensor) -> Tensor:
+    packed, pivots = lu(a)
+    return reduce_prod(where(pivots == pivots.iota(-1), diagonal(packed), -diagonal(packed)), -1)
 
 
 def solve_triangular(a: Tensor, b: Tensor, *, upper: bool, unit: bool = False) -> Tensor:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import torch
 
-from harness.lowering.aten.registry import aten, rule
+from harness.lowering.aten.registry import aten, decomposition, rule
 from harness.lowering.core import factorization as direct
 from harness.lowering.core import spectral
 from harness.lowering.core.builder import current
@@ -16,7 +17,6 @@ from harness.lowering.core.creation import full
 from harness.lowering.core.dims import less, smax, smin
 from harness.lowering.core.dtypes import int64
 from harness.lowering.core.elementwise import maximum, real, where
-from harness.lowering.core.functions import log
 from harness.lowering.core.indexing import take_along
 from harness.lowering.core.layout import swap_axes
 from harness.lowering.core.matrices import (
@@ -31,12 +31,12 @@ from harness.lowering.core.matrices import (
     triangle,
 )
 from harness.lowering.core.ordering import argsort
-from harness.lowering.core.reduction import reduce_max, reduce_min, reduce_prod, reduce_sum
+from harness.lowering.core.reduction import reduce_max, reduce_min, reduce_sum
 from harness.lowering.core.tensor import Operand, Tensor
 from harness.lowering.errors import Refuse
 
 
-def _info(faulty: Tensor) -> Tensor:
+def first_fault(faulty: Tensor) -> Tensor:
     first = reduce_min(where(faulty, faulty.iota(-1) + 1, 1 << 30), -1)
     return where(first >= 1 << 30, 0, first)
 
@@ -46,7 +46,7 @@ def check_errors(info: Tensor, name: str, *, is_matrix: bool = True) -> None:
     current().require(reduce_min(info == 0).item(), f"{name}: a matrix is singular or not positive definite")
 
 
-def _checked(info: Tensor, name: str, wanted: bool) -> Tensor:
+def checked(info: Tensor, name: str, wanted: bool) -> Tensor:
     if wanted:
         check_errors(info, name)
     return info
@@ -65,7 +65,7 @@ def lu_factor(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -> l
     if not pivot:
         raise Refuse("LU without pivoting is not supported")
     packed, pivots = direct.lu(a)
-    return [packed, pivots + 1, _checked(_info(diagonal(packed) == 0), "linalg.lu_factor", check_errors)]
+    return [packed, pivots + 1, checked(first_fault(diagonal(packed) == 0), "linalg.lu_factor", check_errors)]
 
 
 @rule(aten.lu_unpack)
@@ -98,27 +98,34 @@ def solve(a: Tensor, b: Tensor, *, left: bool, check_errors: bool) -> list[Tenso
     vectors = b.rank == 1 or b.shape == a.shape[:-1]
     packed, pivots, info = lu_factor(a)
     x = lu_solve(packed, pivots, b[..., None] if vectors else b, left=left)
-    return [x[..., 0] if vectors else x, packed, pivots, _checked(info, "linalg.solve", check_errors)]
+    return [x[..., 0] if vectors else x, packed, pivots, checked(info, "linalg.solve", check_errors)]
 
 
 @rule(aten.linalg_inv_ex)
 def inverse(a: Tensor, *, check_errors: bool) -> list[Tensor]:
     packed, pivots, info = lu_factor(a)
-    return [lu_solve(packed, pivots, _unit(a)), _checked(info, "linalg.inv", check_errors)]
+    return [lu_solve(packed, pivots, _unit(a)), checked(info, "linalg.inv", check_errors)]
 
 
-@rule(aten._linalg_det)
-def det(a: Tensor) -> list[Tensor]:
-    packed, pivots = direct.lu(a)
-    return [direct.determinant(packed, pivots), packed, pivots + 1]
+def _determinant_factors(a: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """PyTorch factors the transpose of a contiguous real matrix, and its gradients count on that."""
+    transposed = a.is_contiguous() and not a.is_complex()
+    packed, pivots, _ = aten.linalg_lu_factor_ex(a.mT if transposed else a)
+    factors = packed.diagonal(0, -2, -1)
+    unmoved = pivots == torch.arange(1, a.shape[-1] + 1)
+    return torch.where(unmoved, factors, -factors), packed, pivots
 
 
-@rule(aten._linalg_slogdet)
-def slogdet(a: Tensor) -> list[Tensor]:
-    packed, pivots = direct.lu(a)
-    factors = diagonal(packed) * direct.pivot_signs(pivots)
-    sign = reduce_prod(where(factors == 0, 0, factors / abs(factors)), -1)
-    return [sign, reduce_sum(log(abs(factors)), -1), packed, pivots + 1]
+@decomposition(aten._linalg_det)
+def det(a: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    factors, *rest = _determinant_factors(a)
+    return factors.prod(-1), *rest
+
+
+@decomposition(aten._linalg_slogdet)
+def slogdet(a: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    factors, *rest = _determinant_factors(a)
+    return factors.sgn().prod(-1), factors.abs().log().sum(-1), *rest
 
 
 @rule(aten.linalg_solve_triangular)
@@ -137,8 +144,8 @@ def triangular_solve(b: Tensor, a: Tensor, upper: bool, transpose: bool, unit: b
 @rule(aten.linalg_cholesky_ex)
 def cholesky_ex(a: Tensor, *, upper: bool, check_errors: bool) -> list[Tensor]:
     lower = direct.cholesky(_adjoint_if(upper, a))
-    info = _info(~(real(diagonal(lower)) > 0))
-    return [_adjoint_if(upper, lower), _checked(info, "linalg.cholesky", check_errors)]
+    info = first_fault(~(real(diagonal(lower)) > 0))
+    return [_adjoint_if(upper, lower), checked(info, "linalg.cholesky", check_errors)]
 
 
 @rule(aten.cholesky)

@@ -20,7 +20,7 @@ def _square(x: Tensor) -> Tensor:
 
 @rule("Det")
 def det(x: Tensor) -> Tensor:
-    return determinant(*lu(_square(x))).to(x.dtype)
+    return determinant(_square(x)).to(x.dtype)
 
 
 @rule("Inverse", domain="com.microsoft")
