@@ -79,7 +79,8 @@ def describe(kind: str, found: Tally, list_failing: bool) -> str:
         lacking = sum(not samples for samples in entries.values())
         what = "float32 gradient" if kind == "backward" else "float32"
         lines.append(f"left out of {len(entries)}: {lacking} with no {what} on the CPU")
-        lines[-1] += f", {len(found.refused)} that PyTorch cannot run or export: {' '.join(found.refused)}"
+        lines[-1] += f", and {len(found.refused)} that PyTorch cannot run or export"
+        lines += [" ".join(found.refused)] if found.refused else []
     if list_failing and found.failing:
         lines.append(f"failing: {' '.join(found.failing)}")
     return "\n    ".join(lines)

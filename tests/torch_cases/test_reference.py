@@ -175,3 +175,13 @@ def test_the_onnx_route_keeps_mutations_and_the_reference(case_file, load):
     feed = dict(zip([value.name for value in session.get_inputs()], subject.data_sets[1].inputs, strict=True))
     assert "Neg" in subject.ops
     assert compare(session.run(None, feed), outputs(subject, 1), None).ok
+
+
+def test_a_wrong_onnx_export_is_not_blamed_on_a_compiler(case_file, load):
+    path = case_file("""
+        @case(torch.randn(3))
+        def two_faced(x):
+            return x + (1 if torch.compiler.is_exporting() else 2)
+        """)
+    with pytest.raises(LoadError, match="the ONNX export differs from PyTorch under onnxruntime"):
+        load(path, settings={"route": "onnx"})
