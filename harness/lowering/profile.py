@@ -21,6 +21,7 @@ WORKAROUNDS: dict[str, str] = {
     "arc-tangent": "f32 atan and atan2 are inexact and wrong on zeros, and the f64 ones do not link",
     "hyperbolics": "sinh, cosh and their kin lose tiny arguments, and overflow early",
     "power": "pow is inexact, and NaN for a negative base",
+    "whole-numbers": "floor(x) == x becomes a call to trunc, which does not link",
     "vmvx-math": "f32 asin and acos do not compile, remainders are wrong, and rounding loses the sign of 0",
     "vmvx-nan": "x != x is folded to false",
     "vmvx-casts": "floats are rounded on their way to integers, and most f64 casts do not compile",

@@ -212,11 +212,27 @@ def equal(a: Operand, b: Operand) -> Tensor:
     if result_type(a, b).is_complex:
         (p, q), (r, s) = _parts(a, b)
         return (p == r) & (q == s)
+    if _compares_rounding(a, b):
+        x, y = promoted(a, b)[0]
+        return (x - y == 0) | (is_inf(x) & is_inf(y) & ((x > 0) == (y > 0)))
     return compare("eq", a, b)
 
 
+def _compares_rounding(a: Operand, b: Operand) -> bool:
+    def rounds(x: Tensor) -> bool:
+        node = (x if x.wide is None else x.wide).node
+        if isinstance(node, Pointwise) and node.op == "neg":
+            return rounds(node.operands[0])
+        return isinstance(node, Pointwise) and node.op in ("floor", "ceil", "round")
+
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
+        return False
+    return (rounds(a) or rounds(b)) and workaround("whole-numbers")
+
+
 def not_equal(a: Operand, b: Operand) -> Tensor:
-    return ~equal(a, b) if result_type(a, b).is_complex else compare("ne", a, b)
+    negated = result_type(a, b).is_complex or _compares_rounding(a, b)
+    return ~equal(a, b) if negated else compare("ne", a, b)
 
 
 def minimum(a: Operand, b: Operand) -> Tensor:

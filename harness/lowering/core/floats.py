@@ -67,8 +67,8 @@ def is_finite(x: Tensor) -> Tensor:
 
 
 def is_whole(x: Tensor) -> Tensor:
-    """True of infinities too. LLVM turns `floor(x) == x` into a call to `trunc`, which IREE cannot link."""
-    return (x - apply("floor", x) == 0) | (abs(x) == math.inf)
+    """True of infinities too."""
+    return apply("floor", x) == x
 
 
 def sign_bit(x: Tensor) -> Tensor:
