@@ -23,7 +23,7 @@ from harness.lowering.core.creation import as_tensor
 from harness.lowering.core.dims import equal
 from harness.lowering.core.dtypes import DType, bool_, complex128, float64, int64
 from harness.lowering.core.tensor import Tensor
-from harness.lowering.errors import Malformed, NodeError, OpUse, Unsupported, blame
+from harness.lowering.errors import NodeError, OpUse, Refuse, Unsupported, blame
 from harness.lowering.lowered import Entry, Lowered
 from harness.lowering.profile import Profile
 from harness.lowering.signature import Signature, TensorSlot
@@ -38,7 +38,7 @@ def _number_dtype(number: Any) -> DType:
         return int64
     if isinstance(number, float | torch.SymFloat | complex):
         return complex128 if isinstance(number, complex) else float64
-    raise Malformed(f"an output is a {type(number).__name__}, which is neither a tensor nor a number")
+    raise Refuse(f"an output is a {type(number).__name__}, which is neither a tensor nor a number")
 
 
 class _Import:

@@ -57,7 +57,7 @@ class Interpreter:
     def active(self) -> Iterator[None]:
         """Raises `Unsupported` at the end, with every op that was refused."""
         # Below autograd, a composite op such as `linear` reaches the mode whole.
-        below_autograd = torch._C._AutoDispatchBelowADInplaceOrView()  # type: ignore[attr-defined]
+        below_autograd = torch._C._AutoDispatchBelowADInplaceOrView()
         try:
             with (
                 _disable_current_modes(),

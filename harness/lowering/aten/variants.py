@@ -98,7 +98,7 @@ def stock_decomposition(op: Any) -> Callable[..., Any] | None:
 
 def _for_each(op: Any) -> Callable[..., Any] | None:
     name = op._opname.removeprefix("_foreach_")
-    single = getattr(aten, {"maximum": "clamp_min", "minimum": "clamp_max"}.get(name, name), None)
+    single: Any = getattr(aten, {"maximum": "clamp_min", "minimum": "clamp_max"}.get(name, name), None)
 
     def apply(*args: Any, **kwargs: Any) -> list[torch.Tensor]:
         rows = ([arg[i] if isinstance(arg, list) else arg for arg in args] for i in range(len(args[0])))

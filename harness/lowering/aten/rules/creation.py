@@ -62,12 +62,12 @@ def iota(length: Dim, *, start: Dim, step: Dim) -> Tensor:
 
 
 @rule(aten.linspace)
-def linspace(start: Operand, end: Operand, steps: int, *, result: DType) -> Tensor:
+def linspace(start: Operand, end: Operand, steps: Dim, *, result: DType) -> Tensor:
     """From the nearer end, so that both ends are exact."""
     wide = float64 if result.is_integer else result.compute
     start, end = (as_tensor(x, result if result.is_integer else wide).to(wide) for x in (start, end))
-    index, step = arange(steps), (end - start) / max(steps - 1, 1)
-    return where(index < max(steps // 2, 1), start + step * index, end - step * (steps - 1 - index))
+    index, step = arange(steps), (end - start) / smax(steps - 1, 1)
+    return where(index < smax(steps // 2, 1), start + step * index, end - step * (steps - 1 - index))
 
 
 @rule(aten.eye)

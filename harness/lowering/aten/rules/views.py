@@ -65,9 +65,11 @@ def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
     return x.permute(dims)
 
 
-@rule(aten.transpose.int, aten.t, inverse=lambda _, new, *axes: transpose(new, *axes))
 def transpose(x: Tensor, a: int = 0, b: int = -1) -> Tensor:
     return layout.swap_axes(x, a, b) if x.rank else x
+
+
+rule(aten.transpose.int, aten.t, inverse=lambda _, new, *axes: transpose(new, *axes))(transpose)
 
 
 @rule(aten.expand)
@@ -170,21 +172,27 @@ def unfold_backward(grad: Tensor, shape: Sequence[Dim], dim: int, size: int, ste
     return reduce_sum(where(inside, take(grad, *slicing.replaced(points, dim, window), within), 0), -1)
 
 
-@rule(aten.view_as_real, inverse=lambda _, new: view_as_complex(new))
 def view_as_real(x: Tensor) -> Tensor:
     pairs = x[..., None].expand((*x.shape, 2))
     return where(pairs.iota(-1) == 0, real(pairs), imag(pairs))
 
 
-@rule(aten.view_as_complex, inverse=lambda _, new: view_as_real(new))
 def view_as_complex(x: Tensor) -> Tensor:
     points = grid(x.shape[:-1])
     return make_complex(take(x, *points, 0), take(x, *points, 1))
 
 
-@rule(aten._conj, aten._conj_physical, prims.conj, prims.conj_physical, inverse=lambda _, new: conjugate(new))
+rule(aten.view_as_complex, inverse=lambda _, new: view_as_real(new))(view_as_complex)
+rule(aten.view_as_real, inverse=lambda _, new: view_as_complex(new))(view_as_real)
+
+
 def conjugate(x: Tensor) -> Tensor:
     return make_complex(real(x), -imag(x)) if x.dtype.is_complex else x
+
+
+rule(aten._conj, aten._conj_physical, prims.conj, prims.conj_physical, inverse=lambda _, new: conjugate(new))(
+    conjugate
+)
 
 
 @rule(aten._neg_view, inverse=lambda _, new: -new)
@@ -192,7 +200,6 @@ def negative_view(x: Tensor) -> Tensor:
     return -x
 
 
-@rule(aten.view.dtype, prims.view_of_dtype, inverse=lambda base, new, _: view_dtype(new, base.dtype))
 def view_dtype(x: Tensor, dtype: DType) -> Tensor:
     """The last axis grows or shrinks with the size of an element. Bytes are in little-endian order."""
     if x.dtype == dtype:
@@ -215,6 +222,11 @@ def view_dtype(x: Tensor, dtype: DType) -> Tensor:
         )
     pieces = layout.unflatten(words, -1, [x.shape[-1] // (new // old), new // old]).to(word)
     return bitcast(reduce_sum(pieces << (pieces.iota(-1) * old).to(word), -1), dtype)
+
+
+rule(aten.view.dtype, prims.view_of_dtype, inverse=lambda base, new, _: view_dtype(new, base.dtype))(
+    view_dtype
+)
 
 
 @decomposition(aten.as_strided_scatter, prims.as_strided_scatter)
