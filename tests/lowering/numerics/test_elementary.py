@@ -3,6 +3,7 @@
 import functools
 import math
 
+import mpmath
 import numpy as np
 import pytest
 from lowering.numerics.accuracy import assert_within, spread
@@ -61,7 +62,11 @@ def test_unary(name, dtype):
     exact = np.rint if name == "round_even" else getattr(np, name, None) or np.vectorize(getattr(math, name))
     if (name, dtype) == ("erf", np.float32):  # the plain op, which gives +0 for -0
         x, actual = x[x != 0], actual[x != 0]
-    assert_within(UNARY[name], actual, exact(x.astype(np.float64)), x)
+    expected = exact(x.astype(np.float64))
+    if name in ("cos", "tan"):  # C libraries lose digits where an angle is closest to a quarter turn
+        close = np.abs(np.cos(x.astype(np.float64))) < 1e-15
+        expected[close] = [float(getattr(mpmath, name)(float(angle))) for angle in x[close]]
+    assert_within(UNARY[name], actual, expected, x)
 
 
 @TYPES

@@ -100,6 +100,9 @@ def test_weights_of_a_few_bits():
     graph.add("MatMulNBits", x, packed[4], scales(15), codes(10) * 2, "", floats(5), K=40, N=5, **ms)
     graph.add("MatMulNBits", x, packed[8], scales(5, 3), K=40, N=5, bits=8, **ms)
     graph.add("GatherBlockQuantized", packed[4].reshape(5, 24), rows, scales(5, 3), codes(5, 2) * 2, **ms)
+    for kind in (0, 1):
+        weights = packed[8].ravel()[:100]
+        graph.add("MatMulBnb4", x, weights, scales(13) * 50, K=40, N=5, quant_type=kind, **ms)
     nibbles = (codes(20, 4, dtype=np.int8) // 8).astype(
         helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4)
     )

@@ -46,7 +46,7 @@ def of_order(function, order, **options):
     return functools.partial(function, order=order, **options)
 
 
-# A function, its exact values, ordinary arguments, special values, and the size below which errors are absolute.
+# Ours, the exact function, ordinary arguments, special values, and the size below which errors are absolute.
 CASES = {
     "erfcx": (
         functions.erfcx,

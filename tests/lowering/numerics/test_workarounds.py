@@ -69,6 +69,13 @@ CASES = {
     "atan2-of-zeros": Case("arc-tangent", lambda x: functions.atan2(x, x), f32(0), 0),
     "negative-asinh": Case("hyperbolics", functions.asinh, f32(-1e4), math.asinh(-1e4)),
     "negative-base": Case("power", lambda x: functions.power(x, x + 5), f32(-2), -8),
+    "is-whole": Case(
+        "whole-numbers",
+        lambda x: (functions.floor(x) == x) ^ (functions.ceil(x + 1) != x + 1),
+        f32(2, 2.5, -math.inf, math.nan, 1e-20),
+        [True, True, True, True, False],
+        "undefined symbol: trunc",
+    ),
     "vmvx-fmod": Case("vmvx-math", lambda x: remainder(x, 4), f32(7), 3),
     "vmvx-asin": Case("vmvx-math", functions.asin, f32(0.5), math.pi / 6, "math.asin"),
     "vmvx-is-nan": Case("vmvx-nan", is_nan, f32(math.nan, math.inf, -0.0), [True, False, False]),
@@ -122,10 +129,10 @@ import numpy as np
 from harness.lowering import Profile
 from lowering.support import run_core
 
-x = np.array([7, 8, 9], np.uint32)
+x = np.array([2, 0, 4], np.uint32)
 for without in ([], ["safe-divisor"]):
     profile = Profile.named("default", without)
-    print(*run_core(lambda x: [(x * 14 + 2) / x], x, dynamic=True, profile=profile), flush=True)
+    print(run_core(lambda x: [(x + 7) / x], x, dynamic=True, profile=profile)[0].tolist(), flush=True)
 """
 
 
@@ -135,7 +142,7 @@ def test_division_traps(tmp_path):
     child = subprocess.run(
         [sys.executable, "-c", DIVISION], capture_output=True, text=True, cwd=tmp_path, env=environment
     )
-    assert (child.stdout, child.returncode) == ("[14 14 14]\n", -signal.SIGFPE), child.stderr
+    assert (child.stdout, child.returncode) == ("[4, 7, 2]\n", -signal.SIGFPE), child.stderr
 
 
 def test_every_workaround_is_documented():

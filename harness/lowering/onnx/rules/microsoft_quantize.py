@@ -6,10 +6,11 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from statistics import NormalDist
 from typing import Any
 
 from harness.lowering.core.contraction import matmul
-from harness.lowering.core.creation import as_tensor, full, grid
+from harness.lowering.core.creation import as_tensor, constant, full, grid
 from harness.lowering.core.dims import ceildiv
 from harness.lowering.core.dtypes import float32, int64, uint8
 from harness.lowering.core.elementwise import where
@@ -195,6 +196,35 @@ def matmul_n_bits(
     codes = read_codes(b.reshape((n, blocks * block_size * bits // 8)), [column, row], bits)
     y = matmul(a, (codes.to(float32) - zero) * take(scales.reshape((n, blocks)), column, block))
     return (y if bias is None else y + bias).to(a.dtype)
+
+
+def _normal_levels() -> list[float]:
+    """NF4: evenly spaced quantiles of the normal distribution, seven below zero and eight above it."""
+    quantile, last = NormalDist().inv_cdf, 1 - (1 / 32 + 1 / 30) / 2
+    levels = [quantile(0.5 + (last - 0.5) * step / (7 if step < 0 else 8)) for step in range(-7, 9)]
+    return [level / levels[-1] for level in levels]
+
+
+@rule("MatMulBnb4")
+def matmul_bnb4(
+    a: Tensor,
+    b: Tensor,
+    largest: Tensor,
+    *,
+    k: int,
+    n: int,
+    block_size: int,
+    quant_type: int,
+    trans_b: int = 1,
+    training_mode: int = 0,
+) -> Tensor:
+    """The weights are codes for FP4 (0) or NF4 (1) levels, the high half of a byte first."""
+    fp4 = [sign * level / 12 for sign in (1, -1) for level in (0, 1 / 16, 8, 12, 4, 6, 2, 3)]
+    levels = constant(_normal_levels() if quant_type else fp4, float32)
+    row, column = grid([n, k])
+    index = row * k + column
+    weights = take(levels, read_codes(b, [index ^ 1], 4)) * take(largest, index / block_size)
+    return matmul(a, swap_axes(weights) if trans_b else weights).to(a.dtype)
 
 
 @rule("GatherBlockQuantized")
