@@ -75,6 +75,7 @@ class Result:
     signature: str = ""
     message: str = ""
     reproduce: str = ""  # shell commands, with stock tools where there is MLIR to give them
+    rerun: str = ""  # the `harness run` command, where `reproduce` holds stock commands
     artifacts: str = ""  # folder with the MLIR and inputs of a failure, relative to the run's folder
     reference: str = ""
     max_error: float | None = None

@@ -45,7 +45,7 @@ def main(args: argparse.Namespace) -> int:
         return 0
     settings = options.settings(args, jobs=args.jobs or available_cores(), out=args.out.absolute())
     # The pool comes first, so that the workers' imports overlap with discovery.
-    with _ending_like_ctrl_c(), Pool(settings) as pool:
+    with ending_like_ctrl_c(), Pool(settings) as pool:
         plan = make_plan(args)
         pool.check_all(plan.tasks)
         run = _execute(plan, pool, args)
@@ -100,7 +100,7 @@ def conclude(run: Run, plan: Plan) -> int:
 
 
 @contextmanager
-def _ending_like_ctrl_c() -> Iterator[None]:
+def ending_like_ctrl_c() -> Iterator[None]:
     """CI systems cancel a job with SIGTERM."""
     if threading.current_thread() is not threading.main_thread():
         yield

@@ -181,6 +181,7 @@ class Attempt:
             self._settings.out.absolute() / relative, self.module, self._target, self._stock_data()
         )
         self.result.artifacts, self.result.reproduce = relative, commands or self._rerun
+        self.result.rerun = self._rerun
         if self._settings.dump_ir:
             self._announce(self.result)
             self._target.dump_ir(source, source.with_name(artifacts.IR_DUMP))
