@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Sequence
 
-_CASE_ITEM = re.compile(r"((?:.*/)?suite\.toml|)::.*\[([^\[\]]+)\]", re.DOTALL)
+_CASE_ITEM = re.compile(r"((?:.*/)?suite\.toml)::.*\[([^\[\]]+)\]", re.DOTALL)
 
 
 def suite_and_config(node_id: str) -> tuple[str, ...] | None:

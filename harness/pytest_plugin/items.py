@@ -95,8 +95,13 @@ class SuiteFile(pytest.File):
         # Known failures come last on each config, which leaves whole batches of the others.
         configs = list(dict.fromkeys(task.config.name for task in tasks))
         for task in sorted(tasks, key=lambda task: (configs.index(task.config.name), task.alone)):
-            name = task.case.id.removeprefix(f"{selection.suite}/")
-            yield CaseItem.from_parent(self, name=f"{name}[{task.config.name}]", task=task)
+            name = f"{task.case.id.removeprefix(f'{selection.suite}/')}[{task.config.name}]"
+            # Given in full, or pytest 9.2 does not know the item again under --lf.
+            yield CaseItem.from_parent(self, name=name, nodeid=f"{self._location()}::{name}", task=task)
+
+    def _location(self) -> str:
+        """Outside its root folder, pytest's own id leaves out the path that tells suites apart."""
+        return self.nodeid if self.path.is_relative_to(self.config.rootpath) else self.path.as_posix()
 
 
 class CaseItem(pytest.Item):

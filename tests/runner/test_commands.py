@@ -83,7 +83,8 @@ def test_pytest_under_xdist_survives_a_crash_in_a_batch_and_reruns_the_last_fail
     assert main(["xfail", "update", "out"]) == 0
     (folder / "mine/abort.mlir").write_text("func.func @mended() { return }")
     again = python("pytest", "mine", "--lf", "--harness-out=out")
-    assert "1 failed, 2 deselected, 1 xfailed" in again.stdout or "1 failed, 1 xfailed" in again.stdout
+    assert outcomes(folder / "out") == {"abort": "compiled", "segfault": "crash"}
+    assert again.returncode == 1
     assert "unexpected pass" in again.stdout
 
 
