@@ -15,6 +15,7 @@ COMMANDS = {
     "run": "run suites, models or case folders, and write a report",
     "lower": "lower a model to MLIR",
     "ops": "list a model's ops, and which of them have no lowering",
+    "triage": "reduce a failing model to the ops that its failure needs",
     "xfail": "regenerate the lists of expected failures from a run",
     "report": "write the report of finished runs",
     "diff": "show what changed between two runs",

@@ -1,0 +1,171 @@
+"""Reduce a failing model to the ops that its failure needs, or one model for each cause in a finished run."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import re
+import shlex
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from harness.backends.config import Config, configs_for
+from harness.backends.signatures import without_ops
+from harness.cases import discover
+from harness.cases.case import Case
+from harness.cli import INTERRUPTED, options
+from harness.cli.run import ending_like_ctrl_c
+from harness.errors import LoadError, UsageError
+from harness.report import text, write_report
+from harness.results import RESULTS_FILE, Result, read_run
+from harness.runner import Pool
+from harness.triage import Budget, Finding, Options, Status, triage
+from harness.triage.checks import DEFAULT_CHECKS, bug_of
+from harness.triage.groups import Group, failure_groups, write_index
+from harness.triage.issue import summary, title
+
+DEFAULT_OUT = Path("reports/triage")
+PEERS = ("native-cpu", "upstream-cpu", "native-cpu-o3", "native-vmvx", "native-jit")
+_EXIT = {Status.REDUCED: 0, Status.OUT_OF_BUDGET: 0, Status.INTERRUPTED: INTERRUPTED}
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
+_CASE_OPTIONS = ("--input", "--dim", "--set", "--seed", "--rtol", "--atol")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("target", metavar="MODEL|RUN", help="a model file, a case folder, a case id, or a run's folder")
+    add("-c", "--config", metavar="CONFIG", action="append", help="default: the first on which it fails")
+    add("--out", "-o", metavar="DIR", type=Path, help=f"default: {DEFAULT_OUT}, or RUN/triage")
+    add(
+        "--budget",
+        metavar="N|TIME",
+        type=_budget,
+        default=Budget(),
+        help=f"for each model: a number of checks, or a time such as 90s or 10m (default: {DEFAULT_CHECKS})",
+    )
+    add("--tries", metavar="N", type=options.count, default=1, help="for a failure that comes only sometimes")
+    add(
+        "--blame-on",
+        metavar="CONFIG",
+        action="append",
+        help=f"run the reduced case on these, or on none (default: {', '.join(PEERS)})",
+    )
+    options.add_config_options(add)
+    options.add_input_options(parser.add_argument_group("inputs and tolerances").add_argument)
+    options.add_limit_options(parser.add_argument_group("running").add_argument)
+
+
+def main(args: argparse.Namespace) -> int:
+    target = Path(args.target)
+    with ending_like_ctrl_c():
+        if os.path.isfile(target / RESULTS_FILE) or target.name == RESULTS_FILE:
+            return _triage_run(args)
+        return _triage_model(args)
+
+
+def _triage_model(args: argparse.Namespace) -> int:
+    selections = discover([args.target], options.case_options(args))
+    case = options.require_one([case for selection in selections for case in selection.cases], args.target)
+    out = args.out or DEFAULT_OUT
+    for config in _configs(args, args.config or selections[0].default_configs, selections[0].rules):
+        finding = _triage(args, case, config, selections[0].rules, out)
+        print(summary(finding))
+        if finding.status != Status.PASSES:
+            print(f"\nFiles: {text.printable(str(out))}")
+            break
+    return _EXIT.get(finding.status, 1)
+
+
+def _configs(args: argparse.Namespace, words: list[str], rules: list[str]) -> list[Config]:
+    names = [name for word in words for name in word.split(",")]
+    files = [Path(name).absolute() for name in args.config or () if name.endswith(".toml")]
+    known, chosen = configs_for(names, [*options.config_files(args), *files])
+    return [known[name].with_rules([*rules, *options.rule_specs(args)]) for name in chosen]
+
+
+def _triage(args: argparse.Namespace, case: Case, config: Config, rules: list[str], out: Path) -> Finding:
+    peers = _configs(args, [name for name in args.blame_on or PEERS if name != "none"], rules)
+    with tempfile.TemporaryDirectory(prefix="harness-triage-", ignore_cleanup_errors=True) as scratch:
+        # A cached answer would hide a failure that comes only sometimes, and a retry would go uncounted.
+        settings = options.settings(args, cache=False, confirm=False, keep=True, out=Path(scratch))
+        rerun = [word for word in settings.rerun_options if word.partition("=")[0] not in _CASE_OPTIONS]
+        rerun += [
+            f"--configs={Path(name).absolute()}" for name in args.config or () if name.endswith(".toml")
+        ]
+        rerun += [f"--rules={spec}" for spec in rules]
+        chosen = Options(args.budget, args.tries, peers, Path(scratch), rerun, _progress)
+        with Pool(settings) as pool:
+            return triage(case, config, out, pool.evaluate, chosen)
+
+
+def _progress(line: str) -> None:
+    print(text.one_line(line, 200), file=sys.stderr, flush=True)
+
+
+def _triage_run(args: argparse.Namespace) -> int:
+    run = read_run(args.target)
+    out = args.out or run.folder / "triage"
+    configs = [config.name for config in _configs(args, args.config or [], [])]
+    groups = failure_groups(run, out, configs)
+    if not groups:
+        print(f"{run.folder} has no failure of an importer or a compiler: nothing to reduce.")
+        return 1
+    try:
+        for number, group in enumerate(groups, 1):
+            _progress(f"cause {number} of {len(groups)}: {group.cause}, in {group.example.case}")
+            _triage_group(args, group)
+            write_index(run, out, groups)
+            if group.finding and group.finding.status == Status.INTERRUPTED:
+                return INTERRUPTED
+    finally:
+        print(f"Report: {write_report([run], run.folder)}")
+    return int(any(not g.finding or g.problem or g.finding.status not in _EXIT for g in groups))
+
+
+def _triage_group(args: argparse.Namespace, group: Group) -> None:
+    try:
+        own, case, rules = _as_it_was_run(args, group.example)
+        [config] = _configs(own, [group.example.config], rules)
+        group.finding = finding = _triage(own, case, config, rules, group.folder)
+    except (UsageError, LoadError) as error:
+        group.problem = str(error)
+    else:
+        if bug_of(finding.result) != group.cause._replace(signature=without_ops(group.cause.signature)):
+            now = bug_of(finding.result) if finding.result.outcome.failed else finding.result.outcome
+            group.problem = f"{case.id} now gives {now}"
+    outcome = group.problem or f"{finding.status}: {title(finding)}"
+    print(text.one_line(f"{group.folder}: {outcome}"), flush=True)
+
+
+def _as_it_was_run(args: argparse.Namespace, result: Result) -> tuple[argparse.Namespace, Case, list[str]]:
+    """From the `harness run` command in the result. What is given to triage itself comes on top."""
+    words = shlex.split(result.rerun or result.reproduce, posix=os.name != "nt")
+    if words[:2] != ["harness", "run"] or len(words) < 3:
+        raise UsageError(f"the result of {result.case} does not say how it was run")
+    parser = argparse.ArgumentParser(prog="harness triage", exit_on_error=False)
+    add_arguments(parser)
+    try:
+        own, _ = parser.parse_known_args(words[2:])
+    except argparse.ArgumentError as error:
+        raise UsageError(f"the command of {result.case} cannot be read: {error}") from None
+    for name, value in vars(args).items():
+        if name != "target" and value != parser.get_default(name):
+            earlier = getattr(own, name, None) if isinstance(value, list) else None
+            setattr(own, name, [*earlier, *value] if earlier else value)
+    chosen = options.case_options(own)
+    if result.variant and not result.suite:
+        chosen = replace(chosen, variants=(result.variant,))
+    selections = discover([own.target], chosen)
+    cases = [case for selection in selections for case in selection.cases]
+    namesakes = [case for case in cases if case.id.rpartition("/")[2] == result.case.rpartition("/")[2]]
+    return own, options.require_one(namesakes or cases, own.target), selections[0].rules
+
+
+def _budget(word: str) -> Budget:
+    match = re.fullmatch(r"(\d+)|(\d+\.?\d*)([smh])", word)
+    if not match or not float(match[1] or match[2]):
+        raise argparse.ArgumentTypeError(f"expected a number of checks, or a time such as 90s, not '{word}'")
+    return Budget(int(match[1])) if match[1] else Budget(math.inf, float(match[2]) * _SECONDS[match[3]])

@@ -1,0 +1,33 @@
+"""The cases in which candidates travel to a worker."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.cases.case import Subject
+from harness.cases.onnx.case import InMemoryOnnxCase
+from harness.cases.torch.handles import TorchCase
+
+
+class CompileOnlyOnnxCase(InMemoryOnnxCase):
+    """For a model that no reference runs, which would otherwise stop before the compiler."""
+
+    def load(self) -> Subject:
+        return self.read()
+
+
+@dataclass(frozen=True, kw_only=True)
+class InMemoryTorchCase(TorchCase):
+    """The bytes of a `.pt2` file, loaded just as that file will be."""
+
+    archive: bytes
+
+    def read(self) -> Subject:
+        from harness.cases.torch.archives import load_archive
+
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            path = Path(folder, "candidate.pt2")
+            path.write_bytes(self.archive)
+            return load_archive(path, {}, {}, 0)

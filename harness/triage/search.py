@@ -1,0 +1,86 @@
+"""The smallest failing model so far, and the rule by which a candidate takes its place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from harness.cases.case import Data, Tolerance
+from harness.report import text
+from harness.results import Stage
+from harness.runner import Evaluation
+from harness.runner.compare import compare
+from harness.triage.checks import Checks
+from harness.triage.graph import Graph
+from harness.triage.specimen import Specimen
+
+
+class Failing(NamedTuple):
+    specimen: Specimen
+    evaluation: Evaluation
+
+
+class Search:
+    def __init__(self, checks: Checks, start: Failing, tolerance: Tolerance | None, tries: int = 1) -> None:
+        assert checks.bug is not None
+        self.checks, self.bug, self.tolerance, self._tries = checks, checks.bug, tolerance, tries
+        self.failing = start  # replaced in one step, so that Ctrl-C finds it whole
+        self.minimal = False
+        self.rounding = ""  # the evidence, once the wrong numbers look like rounding error
+        self.needs: dict[str, None] = {}  # what the failure went away without
+        self.untried = 0  # candidates that could not be made
+        self._tried: set[str] = set()
+
+    @property
+    def best(self) -> Specimen:
+        return self.failing.specimen
+
+    @property
+    def graph(self) -> Graph:
+        return self.best.graph
+
+    def keep(self, nodes: Sequence[str], label: str, outputs: Sequence[str] | None = None) -> bool:
+        """Whether the model is now cut down to these nodes."""
+        outputs = self.graph.boundary(nodes) if outputs is None else outputs
+        if len(nodes) == len(self.graph) and list(outputs) == self.graph.outputs:
+            return False
+        return self.attempt(self.best.cut(nodes, outputs), label)
+
+    def attempt(self, candidate: Specimen | None, label: str) -> bool:
+        """Whether the candidate shows the same bug, and so is the best now."""
+        if candidate is not None and candidate.key() in self._tried:
+            return False
+        for _ in range(self._tries):
+            evaluation = self.look(candidate, label)
+            if candidate is None or evaluation is None:
+                self.untried += 1
+                return False
+            if self.checks.same(evaluation.result):
+                self.minimal = False
+                self.failing = Failing(candidate, evaluation)
+                break
+        assert candidate is not None
+        self._tried.add(candidate.key())
+        return self.best is candidate
+
+    def look(self, candidate: Specimen | None, label: str) -> Evaluation | None:
+        """Checks a candidate, and leaves the best as it is."""
+        must_run = self.bug.stage in (Stage.RUN, Stage.COMPARE)
+        if candidate is None or (must_run and not candidate.runnable) or (case := candidate.case()) is None:
+            return None
+        case = replace(case, id=f"check-{self.checks.count + 1}", tolerance=self.tolerance)
+        evaluation = self.checks.run(case, f"{label}, {text.count(len(candidate.graph), 'node')}")
+        self.checks.list_if_other(evaluation.result, candidate.ops(), list(candidate.graph.nodes))
+        return evaluation
+
+    def wrong_outputs(self) -> list[str]:
+        pairs = zip(self.graph.outputs, compared(self.failing.evaluation), strict=False)
+        return [name for name, (got, want) in pairs if not compare([got], [want], self.tolerance).ok]
+
+
+def compared(evaluation: Evaluation) -> list[tuple[Data, Data]]:
+    """Each actual output with the expected one, on the data set where the check ended."""
+    if not evaluation.outputs:
+        return []
+    return list(zip(evaluation.outputs[-1], evaluation.expected[len(evaluation.outputs) - 1], strict=False))

@@ -1,0 +1,82 @@
+"""Reproducing a failure, and taking its model into a form that can be cut."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from harness.backends.config import Config
+from harness.cases.case import Case, Data, MlirModel, Subject, TorchModel
+from harness.cases.torch.handles import TorchCase
+from harness.errors import UsageError
+from harness.results import Outcome, Stage
+from harness.runner import Evaluation
+from harness.runner.compare import compare
+from harness.triage.checks import Checks, reached_toolchain
+from harness.triage.specimen import Specimen
+
+RUNS = 3  # of a model that passes, before triage says so
+
+
+def run_as_given(checks: Checks, case: Case) -> Evaluation:
+    """Raises UsageError if the case does not get as far as the importer."""
+    evaluation = checks.run(case, "the model as given")
+    result = evaluation.result
+    if result.outcome == Outcome.SKIPPED:
+        raise UsageError(f"{case.id} cannot run on {result.config}: {result.message}")
+    if not reached_toolchain(result):
+        raise UsageError(f"{case.id} stops at {result.stage}, before any compiler: {result.message}")
+    checks.list_if_other(result, result.ops, [])
+    return evaluation
+
+
+def load(case: Case, config: Config) -> Subject:
+    """In this process, so only after a worker has come to no harm by it."""
+    if isinstance(case, TorchCase) and config.rules:
+        from harness.lowering import load_rules
+
+        for spec in config.rules:  # they may define the program's custom ops
+            load_rules(spec)
+    subject = case.load()
+    return replace(subject, tolerance=case.tolerance or subject.tolerance)
+
+
+def specimens_of(subject: Subject, failure: Evaluation) -> Iterator[Specimen]:
+    """One for each data set on which it may have failed. None at all for MLIR with no graph behind it."""
+    if isinstance(subject.model, MlirModel):
+        return
+    for index in _suspect_data_sets(failure, len(subject.data_sets)):
+        data = subject.data_sets[index]
+        if isinstance(subject.model, TorchModel):
+            from harness.triage.torch.specimen import torch_specimen
+
+            yield torch_specimen(subject.model.program, data.inputs)
+            continue
+        from harness.triage.onnx.specimen import onnx_specimen
+
+        expected = failure.expected[index] if index < len(failure.expected) else data.expected
+        yield onnx_specimen(subject.model, data.inputs, expected)
+
+
+def _suspect_data_sets(failure: Evaluation, count: int) -> range:
+    result, done = failure.result, len(failure.outputs)
+    if result.outcome == Outcome.MISMATCH:
+        return range(done - 1, done)
+    if result.stage == Stage.RUN and result.outcome != Outcome.ERROR:
+        return range(count)  # a worker that dies takes its outputs with it
+    return range(count)[done : done + 1]
+
+
+def wrong_stored_outputs(specimen: Specimen, failure: Evaluation, subject: Subject) -> str:
+    """The reference that agrees with the compiled model, if no reference agrees with the stored outputs."""
+    result = failure.result
+    if result.outcome != Outcome.MISMATCH or result.reference != "stored outputs" or result.property_check:
+        return ""
+    opinions = specimen.opinions()
+
+    def agreeing(outputs: list[Data]) -> list[str]:
+        return [name for name, theirs in opinions.items() if compare(outputs, theirs, subject.tolerance).ok]
+
+    if agreeing(failure.expected[len(failure.outputs) - 1]):
+        return ""
+    return next(iter(agreeing(failure.outputs[-1])), "")
