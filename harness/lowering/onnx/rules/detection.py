@@ -7,19 +7,23 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from harness.lowering.core.control import iterate, loop
-from harness.lowering.core.creation import as_tensor, full, grid
-from harness.lowering.core.dims import Dim, Shape, clamp, less
+from harness.lowering.core.creation import arange, as_tensor, full, grid
+from harness.lowering.core.dims import Dim, Shape, clamp, less, nonnegative
 from harness.lowering.core.dtypes import int64
 from harness.lowering.core.elementwise import add, clip, maximum, minimum, rounded, sign, where
 from harness.lowering.core.functions import ceil, floor, trunc
 from harness.lowering.core.indexing import take, unravel_index
 from harness.lowering.core.layout import flatten, with_shape
-from harness.lowering.core.ordering import true_positions
-from harness.lowering.core.reduction import best, reduce_max
+from harness.lowering.core.ordering import cumulate, search_sorted
+from harness.lowering.core.reduction import best, reduce_max, reduce_sum
 from harness.lowering.core.resampling import to_index
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
 from harness.lowering.onnx.registry import Node, rule
+
+# In non-maximum suppression a box's fate is its own index while it is a candidate, then one of these.
+_DROPPED = -1
+_PICKED = -2  # less the round in which it was picked
 
 
 def _fold_cells(
@@ -159,18 +163,29 @@ def non_max_suppression(
     batch, kind, box = grid(scores.shape)
     sides = functools.partial(_sides, boxes, batch, centred=bool(center_point_box))
 
-    def pick(turn: Dim, _: Dim, left: Tensor, picks: Tensor) -> list[Tensor | Dim]:
-        winners = best(scores, left, 2)[1]
+    def pick(fates: Tensor, turn: Dim, _: Dim) -> list[Tensor | Dim]:
+        winners = best(scores, fates, 2)[1]
         winner = take(winners, batch, kind)
-        gone = (box == winner) | (_overlap(sides(box), sides(winner)) > (0 if allowed is None else allowed))
-        picks = where(picks.iota(2) == turn, winners[..., None], picks)
-        return [turn + 1, reduce_max(winners).item(), where(gone, -1, left), picks]
+        overlaps = _overlap(sides(box), sides(winner)) > (0 if allowed is None else allowed)
+        fates = where(box == winner, _PICKED - turn, where(overlaps & (fates >= 0), _DROPPED, fates))
+        return [fates, turn + 1, reduce_max(winners).item()]
 
-    candidates = box if least is None else where(scores > least, box, -1)
-    state = [0, 0, candidates, full((*scores.shape[:2], rounds), -1, int64)]
-    *_, picks = loop(state, lambda turn, found, *_: less(turn, rounds) * less(-1, found), pick)
-    flat = flatten(picks)
-    found = true_positions(flat >= 0)
-    row, column = grid((found.shape[0], 3))
-    image, category, _ = unravel_index(take(found, row), picks.shape)
-    return where(column == 0, image, where(column == 1, category, take(flat, take(found, row))))
+    # The tensor goes first: IREE can crash on a loop in which one follows a value that only the test reads.
+    state: list[Tensor | Dim] = [box if least is None else where(scores > least, box, _DROPPED), 0, 0]
+    fates, *_ = loop(state, lambda _, turn, found: less(turn, rounds) * less(-1, found), pick)
+    return _selected_indices(fates)
+
+
+def _selected_indices(fates: Tensor) -> Tensor:
+    """A row of image, class and box for each box that was picked, in the order of picking."""
+    lanes = flatten(fates, 0, 2)
+    counts = reduce_sum((lanes <= _PICKED).to(int64), 1)
+    ends, total = cumulate(counts, 0), nonnegative(reduce_sum(counts).item())
+    lane = search_sorted(ends, arange(total), right=True).settled()
+    row, box = grid((total, lanes.shape[1]))
+    own = take(lane, row)
+    turn = row - take(ends, own) + take(counts, own)
+    chosen = reduce_max(where(take(lanes, own, box) == _PICKED - turn, box, 0), 1)
+    row, column = grid((total, 3))
+    image, kind = unravel_index(take(lane, row), fates.shape[:2])
+    return where(column == 0, image, where(column == 1, kind, take(chosen, row)))
