@@ -42,8 +42,9 @@ class PlainTensors:
 
 def _with_sign(array: np.ndarray, declared: np.dtype | None) -> np.ndarray:
     """Run-time buffers are signless; the module's signature says which of them are unsigned."""
-    unsigned = declared is not None and declared.kind == "u"
-    return array.view(declared) if unsigned and array.dtype == f"i{declared.itemsize}" else array  # type: ignore[union-attr]
+    if declared is not None and declared.kind == "u" and array.dtype == f"i{declared.itemsize}":
+        return array.view(declared)
+    return array
 
 
 def import_model(model: Model, config: Config, folder: Path) -> Module:

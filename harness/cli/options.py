@@ -6,7 +6,7 @@ import argparse
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -133,7 +133,7 @@ def settings(args: argparse.Namespace, **given: Any) -> Settings:
 
 def _rerun_options(args: argparse.Namespace) -> tuple[str, ...]:
     options = case_options(args)
-    values = {
+    values: dict[str, Sequence[object]] = {
         "--configs": config_files(args),
         "--rules": rule_specs(args),
         "--input": [f"{name}={path}" for name, path in options.inputs.items()],

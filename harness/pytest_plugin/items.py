@@ -34,9 +34,10 @@ class Driver:
     @staticmethod
     def of(session: pytest.Session) -> Driver:
         plugins = session.config.pluginmanager
-        if not plugins.has_plugin("harness-driver"):
-            plugins.register(Driver(session), "harness-driver")
-        return plugins.get_plugin("harness-driver")
+        driver = plugins.get_plugin("harness-driver")
+        if driver is None:
+            plugins.register(driver := Driver(session), "harness-driver")
+        return driver
 
     def result_of(self, item: CaseItem) -> Result:
         key = item.task.case.id, item.task.config.name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from xdist.scheduler import LoadScopeScheduling
+from xdist.scheduler import LoadScopeScheduling  # type: ignore[import-untyped]
 
 from harness.pytest_plugin.chunking import chunks_of
 from harness.runner.settings import DEFAULT_BATCH
