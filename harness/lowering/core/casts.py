@@ -158,6 +158,10 @@ def _widen(x: Tensor) -> Tensor:
 
 def _narrow(x: Tensor, dtype: DType, saturate: bool) -> Tensor:
     if dtype.is_integer:
+        if x.dtype.is_float:
+            # ONNX leaves a value out of range undefined. ml_dtypes, its reference for these types, gives 0.
+            low, high = dtype.limits
+            x = where((x > low - 1) & (x < high + 1), x, 0)
         spare = 8 - dtype.bits
         return pointwise("bitcast", x.to(dtype.storage) << spare >> spare, dtype=dtype)
     if dtype == float8_e8m0fnu:
