@@ -68,7 +68,7 @@ def main(args: argparse.Namespace) -> int:
 
 def _triage_model(args: argparse.Namespace) -> int:
     selections = discover([args.target], options.case_options(args))
-    case = options.require_one([case for selection in selections for case in selection.cases], args.target)
+    case = _only([case for selection in selections for case in selection.cases], args.target)
     out = args.out or DEFAULT_OUT
     for config in _configs(args, args.config or selections[0].default_configs, selections[0].rules):
         finding = _triage(args, case, config, selections[0].rules, out)
@@ -79,10 +79,15 @@ def _triage_model(args: argparse.Namespace) -> int:
     return _EXIT.get(finding.status, 1)
 
 
+def _only(cases: list[Case], target: str) -> Case:
+    if len(cases) != 1:
+        raise UsageError(f"{target} holds {len(cases):,} cases; name one, or run them and triage that run")
+    return cases[0]
+
+
 def _configs(args: argparse.Namespace, words: list[str], rules: list[str]) -> list[Config]:
     names = [name for word in words for name in word.split(",")]
-    files = [Path(name).absolute() for name in args.config or () if name.endswith(".toml")]
-    known, chosen = configs_for(names, [*options.config_files(args), *files])
+    known, chosen = configs_for(names, options.config_files(args))
     return [known[name].with_rules([*rules, *options.rule_specs(args)]) for name in chosen]
 
 
@@ -92,9 +97,6 @@ def _triage(args: argparse.Namespace, case: Case, config: Config, rules: list[st
         # A cached answer would hide a failure that comes only sometimes, and a retry would go uncounted.
         settings = options.settings(args, cache=False, confirm=False, keep=True, out=Path(scratch))
         rerun = [word for word in settings.rerun_options if word.partition("=")[0] not in _CASE_OPTIONS]
-        rerun += [
-            f"--configs={Path(name).absolute()}" for name in args.config or () if name.endswith(".toml")
-        ]
         rerun += [f"--rules={spec}" for spec in rules]
         chosen = Options(args.budget, args.tries, peers, Path(scratch), rerun, _progress)
         with Pool(settings) as pool:
@@ -161,7 +163,7 @@ def _as_it_was_run(args: argparse.Namespace, result: Result) -> tuple[argparse.N
     selections = discover([own.target], chosen)
     cases = [case for selection in selections for case in selection.cases]
     namesakes = [case for case in cases if case.id.rpartition("/")[2] == result.case.rpartition("/")[2]]
-    return own, options.require_one(namesakes or cases, own.target), selections[0].rules
+    return own, _only(namesakes or cases, own.target), selections[0].rules
 
 
 def _budget(word: str) -> Budget:
