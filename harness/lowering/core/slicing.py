@@ -16,7 +16,7 @@ from harness.lowering.core.dims import Dim, bounds, clamp, is_static, nonnegativ
 from harness.lowering.core.elementwise import minimum, result_type, where
 from harness.lowering.core.indexing import take
 from harness.lowering.core.layout import distinct_axes, squeeze, unsqueeze, with_shape
-from harness.lowering.core.nodes import Buffer, Constant
+from harness.lowering.core.nodes import Buffer, Constant, View
 from harness.lowering.core.tensor import Operand, Tensor
 from harness.lowering.errors import Malformed
 
@@ -65,6 +65,8 @@ def extract(
             0 <= start < dim and 0 <= start + (size - 1) * step < dim
         ):
             raise Malformed(f"{size} elements from index {start} do not fit an axis of size {dim}")
+    if isinstance(x.node, View) and not x.node.indices:  # one value everywhere: nothing to store and cut
+        return full(sizes, x.node.source)
     if is_static(*starts, *sizes, *steps) and (array := folding.fold(x)) is not None:
         cuts = (slice(start, None, step) for start, step in zip(starts, steps, strict=True))
         block = array[tuple(cuts)][tuple(map(slice, sizes))]
