@@ -5,6 +5,7 @@ A batch can only ever give a pass. Whatever goes wrong in one is tried again alo
 
 from __future__ import annotations
 
+import gc
 import shutil
 import tempfile
 import time
@@ -22,6 +23,7 @@ from harness.runner.settings import Settings
 
 _MAX_BYTES_IN_BATCH = 256 << 10  # a larger module gains nothing from sharing the compiler's fixed costs
 _MIN_BATCH = 2
+_COLLECT_FROM_BYTES = 16 << 20
 
 
 @dataclass
@@ -62,6 +64,8 @@ class Pipeline:
         except Failure as failure:
             self._finish(item, failure)
             return None
+        if attempt.module.path.stat().st_size > _COLLECT_FROM_BYTES:
+            gc.collect()  # the importer's graphs have cycles, and hold the weights until then
         if self._cache:
             item.key = self._cache.key(attempt.module.path, self._target.identity())
         known = self._cached(item, shared=False)
