@@ -214,7 +214,8 @@ def equal(a: Operand, b: Operand) -> Tensor:
         return (p == r) & (q == s)
     if _compares_rounding(a, b):
         x, y = promoted(a, b)[0]
-        return (x - y == 0) | (is_inf(x) & is_inf(y) & ((x > 0) == (y > 0)))
+        p, q = (pointwise("bitcast", z, dtype=integer(z.dtype.bits, signed=True)) for z in (x, y))
+        return ((p == q) & (abs(x) >= 0)) | ((x == 0) & (y == 0))
     return compare("eq", a, b)
 
 

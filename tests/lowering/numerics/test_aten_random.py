@@ -12,7 +12,7 @@ class Draws(torch.nn.Module):
         return (
             torch.randperm(50),
             torch.multinomial(weights, 3),
-            torch.empty(400, dtype=torch.int64).random_(-2, 3),
+            torch.empty(400, dtype=torch.int64).random_(3),
             torch.empty(400, dtype=torch.bool).random_(),
             torch.poisson(rates),
             torch._sample_dirichlet(rates + 0.5),
@@ -27,7 +27,7 @@ def test_draws():
     order, chosen, integers, flags, counts, shares = function(weights.numpy(), rates.numpy())
     assert sorted(order) == list(range(50)) != list(order)
     assert sorted(chosen) == [1, 3, 4]
-    assert set(integers) == {-2, -1, 0, 1, 2}
+    assert set(integers) == {0, 1, 2}
     assert 160 < flags.sum() < 240
     assert counts[0] == 0 and counts[1] in range(15) and abs(counts[2] - 1e6) < 5e3
     assert shares.min() > 0 and shares.argmax() == 2

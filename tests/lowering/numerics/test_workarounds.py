@@ -23,6 +23,7 @@ from harness.lowering import Profile
 from harness.lowering.core import functions
 from harness.lowering.core.dtypes import bfloat16, float16, float32, float64, int32
 from harness.lowering.core.elementwise import is_nan, remainder
+from harness.lowering.core.floats import is_whole
 from harness.lowering.profile import WORKAROUNDS
 
 ROOT = Path(__file__).parents[3]
@@ -74,6 +75,13 @@ CASES = {
         lambda x: (functions.floor(x) == x) ^ (functions.ceil(x + 1) != x + 1),
         f32(2, 2.5, -math.inf, math.nan, 1e-20),
         [True, True, True, True, False],
+        "undefined symbol: trunc",
+    ),
+    "is-even": Case(
+        "whole-numbers",
+        lambda x: is_whole(x.to(float32) / 2),
+        np.array([4, -3, 0]),
+        [True, False, True],
         "undefined symbol: trunc",
     ),
     "vmvx-fmod": Case("vmvx-math", lambda x: remainder(x, 4), f32(7), 3),
