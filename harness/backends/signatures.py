@@ -86,6 +86,8 @@ def compile_failure(log: str) -> Failure:
     heading = f"pass {failed[1]} failed" if failed else "the compiler failed"
     if node:
         heading += f" at node {node[1]} ({node[2]})"
+    elif error and (name := re.match(r'loc\("((?:[^"\\]|\\.)+)"\)', error["what"])):
+        heading += f" at node {name[1]}"  # the upstream importer's locations have no op type
     elif error and (place := re.search(r"\.mlir:(\d+):", error["where"])):
         heading += f" at line {place[1]}"
     parts = [failed[1] if failed else "", node[2] if node else "", _gist(what)]
