@@ -35,7 +35,7 @@ def named_case_paths(root: Path) -> list[tuple[Path, tuple[str, ...]]]:
 
 def case_paths(root: Path, visited: frozenset[Path] = frozenset()) -> Iterator[Path]:
     if not root.is_dir():
-        suffix = root.suffix.lower()
+        suffix = _suffix(root)
         if suffix in FILE_KINDS and (suffix != ".py" or declares_cases(root)):
             yield root
         return
@@ -67,15 +67,19 @@ def make_cases(found: list[tuple[Path, tuple[str, ...]]], options: CaseOptions) 
     return cases
 
 
+def _suffix(path: Path) -> str:
+    return ".tar.gz" if path.name.lower().endswith(".tar.gz") else path.suffix.lower()
+
+
 def _parts(path: Path, base: Path) -> tuple[str, ...]:
-    name = path.name if path.is_dir() else path.stem
+    name = path.name if path.is_dir() else path.name[: -len(_suffix(path)) or None]
     return (*path.relative_to(base).parts[:-1], name)
 
 
 def _unique_ids(found: list[tuple[Path, tuple[str, ...]]]) -> list[str]:
     """Namesakes are told apart by their kind if that does it, else by the folders above them."""
     counts = Counter(parts for _, parts in found)
-    kinds = ["folder" if path.is_dir() else path.suffix[1:] for path, _ in found]
+    kinds = ["folder" if path.is_dir() else _suffix(path)[1:] for path, _ in found]
     same_kind = Counter((parts, kind) for (_, parts), kind in zip(found, kinds, strict=True))
     ids = []
     for (path, parts), kind in zip(found, kinds, strict=True):
@@ -94,6 +98,6 @@ def _unique_ids(found: list[tuple[Path, tuple[str, ...]]]) -> list[str]:
 
 def _make_case(path: Path, case_id: str, options: CaseOptions) -> Case | list[Case]:
     if not path.is_dir():
-        return resolve(FILE_KINDS[path.suffix.lower()])(id=case_id, path=path, options=options)
+        return resolve(FILE_KINDS[_suffix(path)])(id=case_id, path=path, options=options)
     kind = IreeFolderCase if (path / IREE_FLAGS_FILE).exists() else OnnxFolderCase
     return kind(id=case_id, path=path, options=options)

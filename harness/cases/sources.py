@@ -12,6 +12,7 @@ from harness.cases.options import CaseOptions
 # A `[[source]]` kind to a function `(source: Source) -> list[Case]`, whose ids start with "<suite>/".
 SOURCES = {
     "files": "harness.cases.paths:files_source",
+    "models": "harness.cases.models.handles:manifest_source",
     "onnx-node": "harness.cases.onnx.package:node_source",
     "onnx-package": "harness.cases.onnx.package:package_source",
     "torch-database": "harness.cases.torch.listing:database_source",
@@ -23,6 +24,7 @@ FILE_KINDS = {
     ".onnx": "harness.cases.onnx.case:OnnxFileCase",
     ".mlir": "harness.cases.onnx.case:MlirFileCase",
     **dict.fromkeys((".pt2", ".pt", ".ts", ".torchscript"), "harness.cases.torch.handles:archive_case"),
+    **dict.fromkeys((".tar.gz", ".tgz"), "harness.cases.models.handles:archive_case"),
     ".py": "harness.cases.torch.listing:definition_cases",
 }
 

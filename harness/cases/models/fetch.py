@@ -1,0 +1,112 @@
+"""From a manifest's entry to a file or folder on this machine. What cannot be had is skipped."""
+
+from __future__ import annotations
+
+import hashlib
+import http.client
+import json
+import os
+import shutil
+import tempfile
+import urllib.parse
+import urllib.request
+from importlib.util import find_spec
+from pathlib import Path
+
+from harness.cachedir import cache_dir
+from harness.cases.models.archives import is_archive, unpack
+from harness.cases.models.manifest import Entry
+from harness.errors import LoadError, SkipCase
+
+WEIGHTS = "model.safetensors"
+WEIGHTS_INDEX = f"{WEIGHTS}.index.json"
+_SILENCE_SECONDS = 60
+
+
+def fetch(entry: Entry) -> Path:
+    """Archives come unpacked. Raises SkipCase or LoadError."""
+    if entry.path is not None:
+        path = entry.path
+        if not path.exists():
+            raise SkipCase(f"{path} is not on this machine")
+    elif entry.url:
+        path = _download(entry.url, entry.sha256)
+    elif entry.file:
+        path, *_ = (_from_hub(entry, name) for name in (entry.file, *entry.extra_files))
+    else:
+        return _checkpoint_from_hub(entry)
+    return unpack(path) if is_archive(path) else path
+
+
+def weight_files(folder: Path) -> list[str]:
+    """The names of a checkpoint's safetensors files."""
+    index = folder / WEIGHTS_INDEX
+    if (folder / WEIGHTS).exists() or not index.exists():
+        return [WEIGHTS]
+    try:
+        names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+        if not all(name.endswith(".safetensors") and Path(name).name == name for name in names):
+            raise ValueError("it names other files than safetensors beside it")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise LoadError(f"{index}: is not an index of weights: {error}") from None
+    return names
+
+
+def _checkpoint_from_hub(entry: Entry) -> Path:
+    """The config and safetensors only. Code and pickles are not even downloaded."""
+    folder = _from_hub(entry, "config.json").parent
+    if not (folder / WEIGHTS_INDEX).exists():
+        try:
+            return _from_hub(entry, WEIGHTS).parent
+        except SkipCase as no_single_file:
+            try:
+                _from_hub(entry, WEIGHTS_INDEX)
+            except SkipCase:
+                raise no_single_file from None
+    for name in weight_files(folder):
+        _from_hub(entry, name)
+    return folder
+
+
+def _from_hub(entry: Entry, name: str) -> Path:
+    if find_spec("huggingface_hub") is None:
+        raise SkipCase("huggingface_hub is not installed: pip install 'harness[models]'")
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HFValidationError
+
+    try:
+        return Path(hf_hub_download(entry.hub, name, revision=entry.revision))
+    except HFValidationError as error:
+        raise LoadError(f"{entry.hub!r} is not the name of a model: {error}") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # the hub's errors, and those of whichever HTTP library it uses
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        raise SkipCase(f"cannot fetch {name} of {entry.hub} at {entry.revision[:10]}: {cause}") from None
+
+
+def _download(url: str, sha256: str) -> Path:
+    name = Path(urllib.parse.urlsplit(url).path).name or "model.onnx"
+    target = cache_dir() / "models-1" / "downloads" / sha256 / name
+    if target.is_file():
+        return target
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            partial = Path(scratch, name)
+            _save(url, partial)
+            with partial.open("rb") as file:
+                found = hashlib.file_digest(file, "sha256").hexdigest()
+            if found != sha256:
+                raise LoadError(f"{url}: has another sha256 than the manifest's\nfound {found}")
+            os.replace(partial, target)
+    except (OSError, http.client.HTTPException) as error:
+        raise SkipCase(f"cannot fetch {url}: {error}") from None
+    return target
+
+
+def _save(url: str, path: Path) -> None:
+    with urllib.request.urlopen(url, timeout=_SILENCE_SECONDS) as response, path.open("wb") as file:
+        shutil.copyfileobj(response, file)
+        if file.tell() < int(response.headers.get("Content-Length") or 0):
+            raise ConnectionError("the download was cut off")

@@ -1,0 +1,87 @@
+"""The cases of a manifest. They fetch their model, and import what it needs, only as they load."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from harness.cases.case import Case, Subject
+from harness.cases.models.manifest import Entry, read_manifest
+from harness.cases.options import CaseOptions
+from harness.cases.sources import Source
+from harness.errors import SkipCase, UsageError
+from harness.tomlfile import check_keys, suggest
+
+# What the usual inputs of a transformers model call their sizes, and their values in the two data sets.
+USUAL_SIZES = {"batch": (2, 3), "length": (16, 23), "target_length": (8, 5), "samples": (16000, 12000)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCase(Case):
+    entry: Entry
+    options: CaseOptions
+
+
+class FileModelCase(ModelCase):
+    """An ONNX file, a case folder or an archive of one."""
+
+    def imports(self) -> Sequence[str]:
+        return ("harness.cases.models.onnx_files",)
+
+    def load(self) -> Subject:
+        from harness.cases.models.fetch import fetch
+        from harness.cases.models.onnx_files import load_onnx
+
+        return load_onnx(fetch(self.entry), self.entry, self.options, self.tolerance)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransformersCase(ModelCase):
+    route: str
+
+    def imports(self) -> Sequence[str]:
+        return ("torch", "torch._dynamo", "harness.cases.models.exporting")
+
+    def load(self) -> Subject:
+        for package in ("torch", "transformers"):
+            if find_spec(package) is None:
+                raise SkipCase(f"{package} is not installed: pip install 'harness[models]'")
+        from harness.cases.models.fetch import fetch
+
+        folder = fetch(self.entry)
+        from harness.cases.models.exporting import load_transformers
+
+        return load_transformers(folder, self.entry, self.route, self.options, self.tolerance)
+
+
+def manifest_source(source: Source) -> list[Case]:
+    check_keys(source.table, ("manifest",), source.where)
+    relative = source.table.get("manifest", "models.toml")
+    if not isinstance(relative, str):
+        raise UsageError(f"{source.where}: 'manifest' must be a file's name, not {relative!r}")
+    entries, options = read_manifest(source.folder / relative), source.options
+    _check_dims(entries, options)
+    cases: list[Case] = []
+    for entry in entries:
+        name = f"{source.suite}/{entry.name}"
+        cases += [
+            TransformersCase(id=f"{name}-{route}", entry=entry, options=options, route=route)
+            for route in entry.routes
+        ] or [FileModelCase(id=name, entry=entry, options=options)]
+    return cases
+
+
+def archive_case(*, id: str, path: Path, options: CaseOptions) -> Case:
+    """A Model Zoo archive given as a path."""
+    return FileModelCase(id=id, entry=Entry(name=path.name, path=path), options=options)
+
+
+def _check_dims(entries: list[Entry], options: CaseOptions) -> None:
+    """A model passes over a size that it does not have, so a misspelt one would go unnoticed."""
+    if all(entry.routes or entry.sizes for entry in entries):
+        known = {name for entry in entries for name in (*entry.sizes, *(USUAL_SIZES if entry.routes else ()))}
+        if unknown := sorted(options.dims.keys() - known):
+            hint = suggest(unknown[0], known) or f"; the sizes are {', '.join(sorted(known))}"
+            raise UsageError(f"--dim names '{unknown[0]}', which no model of the manifest has{hint}")

@@ -1,0 +1,64 @@
+"""A manifest's ONNX model, with the inputs that the manifest describes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from harness.cases.case import DataSet, OnnxModel, Subject, Tolerance
+from harness.cases.models.drawing import draw
+from harness.cases.models.manifest import Entry
+from harness.cases.onnx import graphs, inputs
+from harness.cases.onnx.folders import read_case_folder
+from harness.cases.onnx.input_sizes import free_symbols, symbolic_shape
+from harness.cases.onnx.reading import read_model
+from harness.cases.onnx.subject import complete
+from harness.cases.options import CaseOptions
+from harness.errors import LoadError
+from harness.tomlfile import suggest
+
+
+def load_onnx(path: Path, entry: Entry, options: CaseOptions, tolerance: Tolerance | None) -> Subject:
+    stored = read_case_folder(path) if path.is_dir() else Subject(OnnxModel(read_model(path), path), ())
+    assert isinstance(stored.model, OnnxModel)
+    if entry.inputs or entry.sizes:
+        proto = stored.model.proto
+        _check_names(proto, entry, str(path))
+        drawn = [_data_set(proto, entry, options, number, str(path)) for number in range(2)]
+        stored, options = replace(stored, data_sets=drawn), CaseOptions()
+    subject = complete(stored, options, "", tolerance, str(path))
+    return replace(subject, property_check=None) if entry.deterministic else subject
+
+
+def _check_names(proto: onnx.ModelProto, entry: Entry, where: str) -> None:
+    declared = [value.name for value in graphs.runtime_inputs(proto.graph)]
+    for kind, named, known in (("input", entry.inputs, declared), ("size", entry.sizes, free_symbols(proto))):
+        if unknown := [name for name in named if name not in known]:
+            hint = suggest(unknown[0], known) or f"; its {kind}s are {', '.join(known) or 'none'}"
+            raise LoadError(f"{where}: has no {kind} '{unknown[0]}', which the manifest names{hint}")
+
+
+def _data_set(proto: onnx.ModelProto, entry: Entry, options: CaseOptions, number: int, where: str) -> DataSet:
+    """The command line wins over the manifest, and that over what is inferred from the graph."""
+    declared, symbols = graphs.runtime_inputs(proto.graph), free_symbols(proto)
+    settled = {dim for v in declared if v.name in options.inputs for dim in symbolic_shape(v) or ()}
+    dims = {name: pair[number] for name, pair in entry.sizes.items() if name not in settled}
+    dims |= {name: size for name, size in options.dims.items() if name in symbols}
+    chosen = replace(options, dims=dims, seed=2 * options.seed + number)
+    values = list(inputs.data_sets(proto, (), chosen, where)[0][0].inputs)
+    sizes = {
+        dim: size
+        for info, value in zip(declared, values, strict=True)
+        if isinstance(value, np.ndarray)
+        for dim, size in zip(symbolic_shape(info) or (), value.shape, strict=False)
+        if isinstance(dim, str)
+    }
+    for index, (info, value) in enumerate(zip(declared, values, strict=True)):
+        if (spec := entry.inputs.get(info.name)) and info.name not in options.inputs:
+            if not isinstance(value, np.ndarray):
+                raise LoadError(f"{where}: the manifest can describe only tensors, and '{info.name}' is none")
+            values[index] = draw(info.name, spec, value.shape, value.dtype, sizes, (options.seed, number))
+    return DataSet(values)
