@@ -54,11 +54,18 @@ def _by_scales(lengths: Sequence[Dim], scales: Tensor) -> list[_Axis]:
     known = scales.constant()
     if known is not None and not all(known > 0):
         raise Malformed(f"the scales {known.tolist()} are not all positive")
-    sizes = (vector(lengths).to(float32) * scales).to(int64).dims()
-    for axis, scale in enumerate(() if known is None else known * _EXACT_SCALE):
-        if scale.is_integer():  # so that the size stays symbolic
-            sizes[axis] = lengths[axis] * int(scale) // _EXACT_SCALE
-    return list(map(_Axis, lengths, map(nonnegative, sizes), _elements(scales, len(lengths))))
+    factors = _elements(scales, len(lengths))
+    if known is not None:
+        return list(map(_Axis, lengths, map(_scaled_size, lengths, factors), factors))
+    sizes = (vector(lengths).to(float32) * scales).to(int64).dims()  # one kernel for all axes
+    return list(map(_Axis, lengths, map(nonnegative, sizes), factors))
+
+
+def _scaled_size(length: Dim, scale: Tensor) -> Dim:
+    known = scale.constant()
+    if known is not None and (parts := float(known) * _EXACT_SCALE).is_integer():
+        return length * int(parts) // _EXACT_SCALE  # so that the size stays symbolic
+    return nonnegative((as_tensor(length, float32) * scale).to(int64).item())
 
 
 def _by_sizes(lengths: Sequence[Dim], given: Tensor, policy: str) -> list[_Axis]:
