@@ -158,6 +158,13 @@ def jobs(text: str) -> int | None:
     return None if text == "auto" else count(text)
 
 
+def shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"expected I/N with I from 1 to N, such as 2/4, not '{text}'")
+    return int(match[1]), int(match[2])
+
+
 def size(text: str) -> int:
     """Bytes. A bare number is GiB."""
     match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(?:([kmgt])(?:i?b)?)?", text.strip().lower())

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-k", dest="keyword", metavar="EXPR", default="", help="only cases that match, as in pytest")
     add("-n", "--jobs", metavar="JOBS", type=options.jobs, help="workers (default: auto, one a core)")
     add("--out", "-o", metavar="DIR", type=Path, default=options.DEFAULT_OUT, help="default: %(default)s")
+    add("--shard", metavar="I/N", type=options.shard, help="only part I of N, counted from 1")
     add("--list", action="store_true", help="print the cases and configs, and run nothing")
     options.add_config_options(add)
     options.add_selection_options(add)
@@ -62,6 +63,8 @@ def make_plan(args: argparse.Namespace) -> Plan:
         found = sum(len(selection.cases) for selection in selections)
         cause = f"-k {args.keyword!r} matches none of the {found:,} cases" if found else "no cases were found"
         raise UsageError(f"nothing to run: {cause}")
+    if args.shard:
+        plan.keep_shard(*args.shard)
     return plan
 
 

@@ -16,6 +16,7 @@ class Task:
     case: Case
     config: Config
     alone: bool = False  # kept out of batches, as a known failure is
+    memory_limit: int | None = None  # its share of a budget, in place of the settings' limit
 
     @property
     def name(self) -> str:

@@ -25,6 +25,7 @@ class Plan:
     tasks: list[Task] = field(default_factory=list)
     xfail_dirs: dict[str, str] = field(default_factory=dict)  # by suite
     expectations: dict[str, Expectations] = field(default_factory=dict)  # by suite
+    shard: str = ""
 
     def add(self, selection: Selection, keep: Callable[[str], bool] = lambda text: True) -> list[Task]:
         """`keep` sees "<case id>[<config>]"."""
@@ -44,13 +45,18 @@ class Plan:
         self.tasks += tasks
         return tasks
 
+    def keep_shard(self, index: int, total: int) -> None:
+        """Cases are dealt out by id, each with all of its configs, so that one machine fetches its model."""
+        mine = set(sorted({task.case.id for task in self.tasks})[index - 1 :: total])
+        self.tasks, self.shard = [task for task in self.tasks if task.case.id in mine], f"{index}/{total}"
+
     def judge(self, result: Result) -> Verdict:
         return self.expectations[result.suite].judge(result)
 
     def run_info(self, command: Sequence[str]) -> RunInfo:
         configs = {task.config.name: task.config for task in self.tasks}
         info = current_run_info(command, {name: config.describe() for name, config in configs.items()})
-        info.xfail_dirs = dict(self.xfail_dirs)
+        info.xfail_dirs, info.shard = dict(self.xfail_dirs), self.shard
         return info
 
     def notes(self, info: RunInfo) -> list[str]:

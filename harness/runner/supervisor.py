@@ -40,6 +40,7 @@ class Worker:
     def __init__(self, config: Config, settings: Settings, spawner: Spawner, scratch: Path) -> None:
         self.config, self._settings, self._spawner = config, settings, spawner
         self.used = False
+        self._share: int | None = None
         self._child = spawner.start()
         self._process = psutil.Process(self._child.pid)
         self._folder = Path(tempfile.mkdtemp(dir=scratch))
@@ -64,7 +65,7 @@ class Worker:
 
     def run(self, job: Job) -> Iterator[Finished]:
         """Raises WorkerLost, after which this worker is of no more use."""
-        self.used = True
+        self.used, self._share = True, job.tasks[0].memory_limit
         self._send(job)
         current, since = Began(0), time.monotonic()
         peaks: dict[int | None, int] = {}
@@ -93,9 +94,10 @@ class Worker:
                 raise WorkerLost(failure, current.position, current.draft)
 
     def _over_limit(self, since: float, memory: int) -> Failure | None:
-        timeout, limit = self._settings.timeout, self._settings.memory_limit
+        timeout, limit = self._settings.timeout, self._share or self._settings.memory_limit
         if memory > limit:
-            message = f"used {memory / GIB:.2f} GiB, over the limit of {limit / GIB:.2f} GiB (--memory-limit)"
+            option = "--memory-budget, --memory-limit" if self._share else "--memory-limit"
+            message = f"used {memory / GIB:.2f} GiB, over the limit of {limit / GIB:.2f} GiB ({option})"
             return Failure("over the memory limit", message, Outcome.OUT_OF_MEMORY)
         if time.monotonic() - since > timeout:
             return Failure("no answer in time", f"stopped after {timeout:g} s (--timeout)", Outcome.TIMEOUT)
@@ -104,6 +106,8 @@ class Worker:
     @property
     def worn(self) -> bool:
         """Whether it holds so much memory that the next case is better off in a new worker."""
+        if self._share:
+            return True  # the share goes back to the budget
         return self._memory() > min(_RETIRE_BYTES, self._settings.memory_limit // 2)
 
     def _memory(self) -> int:
