@@ -42,7 +42,7 @@ def power(base: Operand, exponent: Operand) -> Tensor:
         result = _integer_power(x, y) if fixed is None or fixed < 0 else _multiplied(x, fixed)
     elif fold_all([x, y]) is not None:
         result = apply("pow", x, y)
-    elif fixed in range(-_MULTIPLIED, _MULTIPLIED + 1):
+    elif fixed is not None and fixed in range(-_MULTIPLIED, _MULTIPLIED + 1):
         result = _multiplied(x, int(fixed)) if fixed >= 0 else 1 / _multiplied(x, -int(fixed))
     elif fixed in (0.5, -0.5):
         root = where(x == -math.inf, math.inf, abs(apply("sqrt", x)))

@@ -32,16 +32,16 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "i0": functools.partial(bessel.bessel_i, order=0),
     "special_i1": functools.partial(bessel.bessel_i, order=1),
 }
-for _order in (0, 1):
-    for _name, _function in {
-        "bessel_j{}": bessel.bessel_j,
-        "bessel_y{}": bessel.bessel_y,
-        "modified_bessel_i{}": bessel.bessel_i,
-        "i{}e": functools.partial(bessel.bessel_i, scaled=True),
-        "modified_bessel_k{}": bessel.bessel_k,
-        "scaled_modified_bessel_k{}": functools.partial(bessel.bessel_k, scaled=True),
-    }.items():
-        _FUNCTIONS[f"special_{_name.format(_order)}"] = functools.partial(_function, order=_order)
+_OF_EACH_ORDER: dict[str, Callable[..., Tensor]] = {
+    "special_bessel_j{}": bessel.bessel_j,
+    "special_bessel_y{}": bessel.bessel_y,
+    "special_modified_bessel_i{}": bessel.bessel_i,
+    "special_i{}e": functools.partial(bessel.bessel_i, scaled=True),
+    "special_modified_bessel_k{}": bessel.bessel_k,
+    "special_scaled_modified_bessel_k{}": functools.partial(bessel.bessel_k, scaled=True),
+}
+for _name, _function in _OF_EACH_ORDER.items():
+    _FUNCTIONS |= {_name.format(order): functools.partial(_function, order=order) for order in (0, 1)}
 for _name, _function in _FUNCTIONS.items():
     rule(getattr(aten, _name), promote=True)(_function)
 
