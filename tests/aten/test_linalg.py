@@ -101,3 +101,13 @@ def test_grouped_attention_with_a_query_that_sees_nothing():
 
     mask = torch.ones(3, 5, dtype=torch.bool).tril(-1)
     check(run, (randn(2, 4, 3, 8), randn(2, 2, 5, 8), randn(2, 2, 5, 8, seed=1), mask))
+
+
+def test_the_fused_encoder_layer():
+    def run(x, qkv, bias, square, hidden):
+        line = bias[:4]
+        weights = (qkv, bias, square, line, True, False, 1e-5, *[line] * 4, square, line, square, line)
+        return torch._transformer_encoder_layer_fwd(x, 4, 2, *weights, hidden, 1)
+
+    hidden = torch.tensor([[False, False, True], [False, True, True]])
+    check(run, (randn(2, 3, 4), randn(12, 4), randn(12), randn(4, 4), hidden))

@@ -67,7 +67,7 @@ def triangle(a: Tensor, *, upper: bool) -> Tensor:
     return where(a.iota(-2) <= a.iota(-1) if upper else a.iota(-2) >= a.iota(-1), a, 0)
 
 
-def hermitian(a: Tensor, *, upper: bool) -> Tensor:
+def completed(a: Tensor, *, upper: bool) -> Tensor:
     """The Hermitian matrix that has this triangle of `a`."""
     at, i, j = entries(a)
     return where(i == j, real(a), where(i < j if upper else i > j, a, conjugate(at(a, j, i))))

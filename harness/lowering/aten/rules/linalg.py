@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -13,9 +13,9 @@ from harness.lowering.core import spectral
 from harness.lowering.core.builder import current
 from harness.lowering.core.contraction import matmul
 from harness.lowering.core.control import cond
-from harness.lowering.core.creation import full
+from harness.lowering.core.creation import as_tensor
 from harness.lowering.core.dims import less, smax, smin
-from harness.lowering.core.dtypes import int64
+from harness.lowering.core.dtypes import float64
 from harness.lowering.core.elementwise import maximum, real, where
 from harness.lowering.core.indexing import take_along
 from harness.lowering.core.layout import swap_axes
@@ -23,16 +23,14 @@ from harness.lowering.core.matrices import (
     Entries,
     adjoint,
     common_batch,
+    completed,
     diagonal,
-    hermitian,
     identity,
-    precise,
-    squared_size,
     triangle,
 )
 from harness.lowering.core.ordering import argsort
-from harness.lowering.core.reduction import reduce_max, reduce_min, reduce_sum
-from harness.lowering.core.tensor import Operand, Tensor
+from harness.lowering.core.reduction import reduce_max, reduce_min
+from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Refuse
 
 
@@ -191,7 +189,7 @@ def qr(a: Tensor, mode: str) -> list[Tensor | None]:
 
 @rule(aten._linalg_eigh)
 def eigh(a: Tensor, uplo: str, compute_v: bool) -> list[Tensor | None]:
-    values, vectors = spectral.eigh(hermitian(a, upper=uplo.upper() == "U"))
+    values, vectors = spectral.eigh(completed(a, upper=uplo.upper() == "U"))
     return [values, vectors if compute_v else None]
 
 
@@ -200,7 +198,7 @@ rule(aten._linalg_eigvals, aten.linalg_eigvals)(lambda a: spectral.eig(a)[0])
 rule(aten.linalg_matrix_exp)(spectral.matrix_exp)
 
 
-def _on_tall(a: Tensor, tall: Any, wide: Any) -> list[Tensor]:
+def _on_tall(a: Tensor, tall: Callable[..., list[Tensor]], wide: Callable[..., list[Tensor]]) -> list[Tensor]:
     """`tall(a)`; or if `a` has more columns than rows, `wide` of the results for its adjoint."""
     return cond(less(a.shape[-2], a.shape[-1]), lambda: wide(*tall(adjoint(a))), lambda: tall(a))
 
@@ -218,52 +216,16 @@ def svd(a: Tensor, complete: bool, compute_uv: bool, *, driver: str | None = Non
     return [u, values, adjoint(v)]
 
 
-def _pseudo_inverse(a: Tensor, atol: Operand, rtol: Operand) -> list[Tensor]:
-    """Also the singular values in any order, and which of them count."""
-
-    def tall(a: Tensor) -> list[Tensor]:
-        values, columns, v = spectral.orthogonalize(a)
-        kept = values > maximum(atol, rtol * reduce_max(values, -1))[..., None]
-        return [
-            matmul(v * where(kept, 1 / (values * values), 0)[..., None, :], adjoint(columns)),
-            values,
-            kept,
-        ]
-
-    return _on_tall(a, tall, lambda inverse, *rest: [adjoint(inverse), *rest])
-
-
-def _rounding_noise(a: Tensor) -> Tensor:
-    return full((), smax(*a.shape[-2:]), precise(a).dtype.real) * float(np.finfo(a.dtype.numpy).eps)
-
-
 @rule(aten.linalg_pinv.atol_rtol_tensor)
 def pinv(a: Tensor, *, atol: Tensor | None, rtol: Tensor | None, hermitian: bool) -> Tensor:
     if rtol is None:
-        rtol = _rounding_noise(a) if atol is None else where(atol > 0, 0, _rounding_noise(a))
-    return _pseudo_inverse(_lower_hermitian(a) if hermitian else a, 0 if atol is None else atol, rtol)[0]
+        noise = as_tensor(smax(*a.shape[-2:]), float64) * float(np.finfo(a.dtype.numpy).eps)
+        rtol = noise if atol is None else where(atol > 0, 0, noise)
 
+    def tall(a: Tensor) -> list[Tensor]:
+        values, columns, v = spectral.orthogonalize(a)
+        kept = values > maximum(0 if atol is None else atol, rtol * reduce_max(values, -1))[..., None]
+        return [matmul(v * where(kept, 1 / (values * values), 0)[..., None, :], adjoint(columns))]
 
-def _lower_hermitian(a: Tensor) -> Tensor:
-    return hermitian(a, upper=False)
-
-
-@rule(aten.linalg_lstsq)
-def lstsq(a: Tensor, b: Tensor, rcond: float | None, *, driver: str | None) -> list[Tensor]:
-    """The least solution. What a driver does not compute is empty, as are the residuals at a lower rank."""
-    driver, vectors = driver or "gelsy", b.rank == 1 or b.shape == a.shape[:-1]
-    b = precise(b[..., None] if vectors else b)
-    cutoff = _rounding_noise(a) if rcond is None or rcond < 0 else rcond
-    inverse, values, kept = _pseudo_inverse(a, 0, 0 if driver == "gels" else cutoff)
-    x, nothing = matmul(inverse, b).settled(), full([0], 0, int64)
-    residuals = nothing
-    if driver != "gelsy" and a.shape[-2] > a.shape[-1]:
-        residuals = reduce_sum(squared_size(matmul(precise(a), x) - b), -2)
-        if driver != "gels":
-            current().require(reduce_min(kept).item(), "linalg.lstsq: there are no residuals at a lower rank")
-    return [
-        x[..., 0] if vectors else x,
-        residuals,
-        nothing if driver == "gels" else reduce_sum(kept.to(int64), -1),
-        _descending(values.settled()) if driver in ("gelsd", "gelss") else nothing,
-    ]
+    a = completed(a, upper=False) if hermitian else a
+    return _on_tall(a, tall, lambda inverse: [adjoint(inverse)])[0]
