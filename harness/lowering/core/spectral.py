@@ -30,7 +30,7 @@ from harness.lowering.core.matrices import (
 )
 from harness.lowering.core.ordering import argsort
 from harness.lowering.core.reduction import best, reduce, reduce_max, reduce_sum
-from harness.lowering.core.tensor import Tensor
+from harness.lowering.core.tensor import Operand, Tensor
 
 _NEGLIGIBLE = 2.0**-52
 _SWEEPS = 40
@@ -120,12 +120,12 @@ def orthogonalize(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     size, (at, i, j) = a.shape[-1], entries(a)
     [k] = Entries(a.shape[:-2], size).indices
     a = precise(a).settled()
-    floor = _NEGLIGIBLE * reduce_sum(squared_size(a), [-2, -1])[..., None]
+    noise = 256 * _NEGLIGIBLE * reduce_sum(squared_size(a), [-2, -1])[..., None]
 
     def step(turn: Dim, a: Tensor, v: Tensor) -> list[Tensor]:
         beside = at(a, i, _partner(j, turn, size))
         own, other, coupling = _column_products(a, beside)
-        coupling = _significant(coupling, 8 * sqrt(own * other) + floor)
+        coupling = _significant(coupling, 8 * sqrt(own * other) + noise)
         weights = _rotation(own, other, coupling, k, _partner(k, turn, size))
         return [_rotated(a, weights, turn), _rotated(v, weights, turn)]
 
@@ -187,7 +187,7 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
     """A matrix product as one small kernel, even for complex numbers."""
     a, b = a.settled(), b.settled()
     at, i, j = entries(b)
-    state = [0, full(b.shape, 0, b.dtype)]
+    state: list[Operand] = [0, full(b.shape, 0, b.dtype)]
     return iterate(
         b.shape, state, lambda k, _: k < b.shape[-2], lambda k, x: [k + 1, x + at(a, i, k) * at(b, k, j)]
     )[1]

@@ -16,7 +16,7 @@ from harness.lowering.core.layout import flatten
 from harness.lowering.core.ordering import search_sorted
 from harness.lowering.core.reduction import reduce_max, reduce_sum
 from harness.lowering.core.scatter import scatter, scatter_along
-from harness.lowering.core.tensor import Tensor
+from harness.lowering.core.tensor import Operand, Tensor
 from harness.lowering.errors import Refuse
 
 _SUM, _MEAN, _MAX = range(3)
@@ -57,7 +57,7 @@ def _bags(
         value = value if factors is None else value * take(factors, position)
         return [position + 1, size + counts, where(counts, total + value, total), source]
 
-    start = [take(offsets, bag).to(int64), 0, full((), 0, weight.dtype.compute), 0]
+    start: list[Operand] = [take(offsets, bag).to(int64), 0, full((), 0, weight.dtype.compute), 0]
     _, size, total, source = iterate(bag.shape, start, lambda position, *_: position < stop, gather)
     if mode == _SUM:
         return [total, None, None, None]

@@ -80,7 +80,8 @@ def lu_unpack(packed: Tensor, pivots: Tensor, data: bool = True, order: bool = T
 
 @rule(aten.linalg_lu)
 def lu(a: Tensor, *, pivot: bool) -> list[Tensor | None]:
-    return lu_unpack(*lu_factor(a, pivot=pivot)[:2])
+    packed, pivots, _ = lu_factor(a, pivot=pivot)
+    return lu_unpack(packed, pivots)
 
 
 @rule(aten.linalg_lu_solve)
@@ -168,7 +169,7 @@ rule(aten.geqrf)(direct.householder)
 @rule(aten.linalg_householder_product)
 def householder_product(packed: Tensor, taus: Tensor) -> Tensor:
     return direct.apply_reflectors(
-        packed, taus, identity(packed.shape[:-2], *packed.shape[-2:], packed.dtype)
+        packed, taus, identity(packed.shape[:-2], packed.shape[-2], packed.shape[-1], packed.dtype)
     )
 
 

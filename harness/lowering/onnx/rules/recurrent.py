@@ -23,14 +23,23 @@ from harness.lowering.onnx.rules import activations as ops
 
 Activation: TypeAlias = Callable[[Tensor], Tensor]
 
+
+def _affine(x: Tensor, *, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    return alpha * x + beta
+
+
+def _scaled_tanh(x: Tensor, *, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    return alpha * tanh(beta * x)
+
+
 _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "relu": ops.relu,
-    "tanh": lambda x: tanh(x),
+    "tanh": tanh,
     "sigmoid": sigmoid,
-    "affine": lambda x, alpha=1.0, beta=0.0: alpha * x + beta,
+    "affine": _affine,
     "leakyrelu": ops.leaky_relu,
     "thresholdedrelu": ops.thresholded_relu,
-    "scaledtanh": lambda x, alpha=1.0, beta=1.0: alpha * tanh(beta * x),
+    "scaledtanh": _scaled_tanh,
     "hardsigmoid": ops.hard_sigmoid,
     "elu": ops.elu,
     "softsign": ops.softsign,
