@@ -76,7 +76,7 @@ class Checks:
         if self.bug is None and result.outcome.failed:
             self.bug = bug_of(result)
         shown = verdict if result.outcome.failed else result.outcome
-        self._progress(f"check {self.count:>3} {self.seconds:>5.0f} s  {label}: {shown}")
+        self._progress(f"check {self.count} ({self.seconds:.0f} s) {label}: {shown}")
         return evaluation
 
     def same(self, result: Result) -> bool:

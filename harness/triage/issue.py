@@ -6,6 +6,8 @@ import platform
 import re
 from pathlib import Path
 
+import numpy as np
+
 from harness.report import text
 from harness.results import Outcome, current_toolchain
 from harness.triage.checks import bug_of
@@ -17,6 +19,8 @@ _MAX_OPS = 8
 _MAX_MESSAGE_LINES = 20
 _MAX_MLIR_LINES = 150
 _MAX_LINE = 1000
+_MAX_INLINE = 64  # elements
+_DATA_FILE = re.compile(r"(--\w+=(?:\d+x)*(i1|i8|i16|i32|i64|f16|f32|f64)=)@(\w+\.bin)")
 _STOPS = {Status.OUT_OF_BUDGET: "The budget ran out", Status.INTERRUPTED: "Triage was interrupted"}
 
 
@@ -72,7 +76,8 @@ def issue_text(finding: Finding, repro: Path) -> str:
     if repro.exists() and (module := _elided(repro)):
         parts.append(f"`{repro.name}`, shown without constants of more than {SMALL_CONSTANT} elements:")
         parts.append(_block(module, _MAX_MLIR_LINES, "mlir"))
-    parts += [_block(command, language="sh") for command in (finding.commands, finding.rerun) if command]
+    stock = _DATA_FILE.sub(lambda match: _inlined(match, repro.parent), finding.commands)
+    parts += [_block(command, language="sh") for command in (stock, finding.rerun) if command]
     if blame := finding.blame:
         parts += [
             f"## Likely cause: {blame.cause}",
@@ -84,6 +89,15 @@ def issue_text(finding: Finding, repro: Path) -> str:
         parts += ["## Other failures met on the way", _table(("failure", "in"), rows)]
     versions = [*current_toolchain().items(), ("platform", f"{platform.system()} {platform.machine()}")]
     return "\n\n".join([*parts, "## Versions", _table(("package", "version"), versions)]) + "\n"
+
+
+def _inlined(argument: re.Match[str], folder: Path) -> str:
+    """A small tensor's values in place of its file, so that the report needs no attachments."""
+    flag, element, file = argument.groups()
+    values = np.fromfile(folder / file, f"{element[0]}{max(int(element[1:]) // 8, 1)}")
+    if values.size > _MAX_INLINE or not np.isfinite(values).all():
+        return argument[0]
+    return flag + ",".join(map(str, values))
 
 
 def _reference(finding: Finding) -> str:
