@@ -62,7 +62,7 @@ def test_one_pass_names_every_missing_op_with_its_line_and_the_way_out():
         ("aten_tests.bump", 1),
     ]
     reason = caught.value.refusals[0].reason
-    assert f"test_registry.py:{gated.__code__.co_firstlineno + 1}" in reason
+    assert f"test_registry.py:{function.__code__.co_firstlineno + 1}" in reason
     assert "register a rule or a decomposition" in reason
     assert {use.op: use.how for use in torch_op_support(program)} == {
         "aten_tests.gate": "none",

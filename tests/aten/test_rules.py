@@ -25,7 +25,7 @@ def test_type_promotion_ranks_tensors_above_scalars():
 def test_division_and_shifts_of_negative_numbers():
     def function(a, b):
         modes = [torch.div(x, b, rounding_mode=mode) for mode in ("floor", "trunc") for x in (a, a.float())]
-        return *modes, a % b, torch.fmod(a, b), 7 % b, a << b, a >> b, a.pow(b.abs() % 5)
+        return *modes, a % b, torch.fmod(a, b), 7 % b, a << b, a >> b, a.pow(b.abs() % 5), a.gcd(b), a.lcm(b)
 
     check(function, (torch.tensor([-7, 7, -7, 6, -9]), torch.tensor([2, -2, -2, 3, 70])))
 
@@ -66,7 +66,16 @@ def test_complex_functions_on_their_branch_cuts():
     names = "sqrt rsqrt exp expm1 log log1p log2 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
     cuts = [complex(a, b) for a in (-2.0, 2.0) for b in (0.0, -0.0)]
     z = torch.tensor([*cuts, *(complex(c.imag, c.real) for c in cuts), 0.3 - 0.4j, -1.5 + 0.7j, 1e-5 + 1e-5j])
-    check(lambda z: [z**2.5, z.prod(), z.sgn(), *(getattr(torch, name)(z) for name in names.split())], (z,))
+    check(
+        lambda z: [
+            z**2.5,
+            z.prod(),
+            z.sgn(),
+            z[-3:].logcumsumexp(0),
+            *(getattr(torch, name)(z) for name in names.split()),
+        ],
+        (z,),
+    )
 
 
 def test_logarithms_of_powers_are_whole():

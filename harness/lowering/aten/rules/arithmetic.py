@@ -8,11 +8,13 @@ from collections.abc import Callable
 from harness.lowering.aten.conventions import in_common_dtype
 from harness.lowering.aten.registry import aten, rule
 from harness.lowering.core import elementwise as ew
-from harness.lowering.core.casts import bitcast
+from harness.lowering.core.control import iterate
 from harness.lowering.core.creation import as_tensor
-from harness.lowering.core.dtypes import DType, bool_, integer
+from harness.lowering.core.dtypes import DType, bool_
 from harness.lowering.core.elementwise import imag, is_inf, is_nan, make_complex, real, where
+from harness.lowering.core.floats import sign_bit
 from harness.lowering.core.functions import trunc
+from harness.lowering.core.layout import broadcast
 from harness.lowering.core.tensor import Operand, Tensor
 
 
@@ -63,13 +65,16 @@ def _shift_right(x: Tensor, count: Operand) -> Tensor:
 
 
 def _sign_bit(x: Tensor) -> Tensor:
-    if not x.dtype.is_float:
-        return x < 0
-    return bitcast(x.widened(), integer(x.dtype.compute.bits, signed=True)) < 0
+    return sign_bit(x.widened()) if x.dtype.is_float else x < 0
 
 
 def _copy_sign(x: Tensor, y: Operand) -> Tensor:
     return where(_sign_bit(as_tensor(y, x.dtype)), -abs(x), abs(x))
+
+
+def _greatest_divisor(x: Tensor, y: Tensor) -> Tensor:
+    x, y = broadcast(abs(x), abs(y))
+    return iterate(x.shape, [x, y], lambda _, b: b != 0, lambda a, b: [b, ew.remainder(a, b)])[0]
 
 
 def _ignoring_nan(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
@@ -85,6 +90,7 @@ _BINARY: dict[str, Callable[..., Tensor]] = {
     "minimum clamp_max": ew.minimum,
     "fmax": _ignoring_nan(ew.maximum),
     "fmin": _ignoring_nan(ew.minimum),
+    "gcd": _greatest_divisor,
     "hypot": ew.hypot,
     "copysign": _copy_sign,
     "bitwise_and __and__": operator.and_,

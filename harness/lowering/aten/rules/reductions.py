@@ -10,7 +10,7 @@ from harness.lowering.aten.conventions import at_least_1d, ranked_like, reduced_
 from harness.lowering.aten.registry import aten, prims, rule
 from harness.lowering.core import complex_functions, ordering, reduction
 from harness.lowering.core.casts import bitcast
-from harness.lowering.core.creation import as_tensor, grid
+from harness.lowering.core.creation import as_tensor, full, grid
 from harness.lowering.core.dims import product
 from harness.lowering.core.dtypes import DType, bool_, float64, int32, int64
 from harness.lowering.core.elementwise import (
@@ -24,7 +24,7 @@ from harness.lowering.core.elementwise import (
     real,
     where,
 )
-from harness.lowering.core.functions import log_add_exp, sqrt
+from harness.lowering.core.functions import cos, exp, log, sin, sqrt
 from harness.lowering.core.indexing import ravel_index
 from harness.lowering.core.layout import squeeze
 from harness.lowering.core.powers import power
@@ -159,18 +159,25 @@ def _running(op: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
     return apply
 
 
-def _log_add_exp(a: Tensor, b: Tensor) -> Tensor:
-    if not a.dtype.is_complex:
-        return log_add_exp(a, b)
-    high, low = where(real(a) < real(b), b, a), where(real(a) < real(b), a, b)
-    return where(
-        real(low) == -math.inf, high, high + complex_functions.log1p(complex_functions.exp(low - high))
-    )
-
-
 rule(aten.cumsum, promote=True)(_running(add))
 rule(aten.cumprod, promote=True)(_running(multiply))
-rule(aten.logcumsumexp, aten._logcumsumexp)(_running(_log_add_exp))
+
+
+@rule(aten.logcumsumexp, aten._logcumsumexp)
+def logcumsumexp(x: Tensor, dim: int) -> Tensor:
+    """Carries the running maximum and the sum relative to it, so that a large result is rounded only once."""
+    if not x.rank:
+        return x
+
+    def combine(earlier: Sequence[Tensor], later: Sequence[Tensor]) -> list[Tensor]:
+        peak = maximum(earlier[0], later[0])
+        first, second = (where(part[0] == peak, 1, exp(part[0] - peak)) for part in (earlier, later))
+        return [peak, *(a * first + b * second for a, b in zip(earlier[1:], later[1:], strict=True))]
+
+    x = x.widened()
+    units = [cos(imag(x)), sin(imag(x))] if x.dtype.is_complex else [full(x.shape, 1, x.dtype)]
+    peak, *total = ordering.scan([real(x), *units], dim, combine)
+    return peak + (complex_functions.log(make_complex(*total)) if x.dtype.is_complex else log(*total))
 
 
 def _running_extreme(largest: bool) -> Callable[..., list[Tensor]]:
