@@ -10,8 +10,9 @@ from dataclasses import dataclass
 WORKAROUNDS: dict[str, str] = {
     "isolated-state": "a loop or a branch hands on the wrong one of two dynamic tensors made together",
     "loop-operands": "a widening op is copied into a kernel that indexes it in a loop, and put on the stack",
+    "column-slices": "a slice with gaps along its last axis does not compile where it is indexed",
     "single-window": "a lone window that leaves the end of its axis unused does not compile",
-    "safe-divisor": "integer division traps on the masked lanes of a vector, and on a zero divisor",
+    "safe-divisor": "an integer division by zero kills the process",
     "f16-casts": "casts between f32 and f16 lose subnormals on the generic CPU",
     "bf16-casts": "a cast to bf16 and back is folded away, and the rounding with it",
     "f64-math": "f64 ceil, asin, acos and tanh do not link, and f64 erf does not compile",

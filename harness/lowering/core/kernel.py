@@ -165,6 +165,8 @@ class Kernel:
         value, type_ = store(x), self.builder.element(x.dtype)
         affine = tuple(index for index in point if isinstance(index, tuple))
         if len(affine) < len(point) or not all(map(self._spans, affine, x.shape)):
+            if isinstance(x.node, Buffer) and x.node.direct is not None:
+                return self.element(x.node.direct, point)
             if (
                 self.scope is not self.body
                 and not isinstance(x.node, Constant)

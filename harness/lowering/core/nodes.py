@@ -20,6 +20,7 @@ Affine: TypeAlias = tuple[tuple[int, int], ...]
 @dataclass(eq=False)
 class Buffer:
     value: Any
+    direct: Tensor | None = None  # the same elements, in the form to read at computed indices
 
 
 @dataclass(eq=False)
@@ -80,3 +81,10 @@ class IterationResult:
 
 
 Node: TypeAlias = Buffer | Constant | Iota | Pointwise | View | Gather | Variable | IterationResult
+
+
+def has_direct_form(x: Tensor) -> bool:
+    """Whether `x` is a buffer with a `direct` form, or a view of one."""
+    while isinstance(x.node, View):
+        x = x.node.source
+    return isinstance(x.node, Buffer) and x.node.direct is not None

@@ -10,13 +10,13 @@ import numpy as np
 from iree.compiler import ir
 
 from harness.lowering.core import folding
-from harness.lowering.core.builder import current, i64_attribute, segments, static_sizes
+from harness.lowering.core.builder import current, i64_attribute, segments, static_sizes, workaround
 from harness.lowering.core.creation import as_tensor, full, grid
 from harness.lowering.core.dims import Dim, bounds, clamp, is_static, nonnegative, same_dim, select, smax
 from harness.lowering.core.elementwise import minimum, result_type, where
 from harness.lowering.core.indexing import take
 from harness.lowering.core.layout import distinct_axes, squeeze, unsqueeze, with_shape
-from harness.lowering.core.nodes import Buffer, Constant, View
+from harness.lowering.core.nodes import Buffer, Constant, View, has_direct_form
 from harness.lowering.core.tensor import Operand, Tensor
 from harness.lowering.errors import Malformed
 
@@ -79,7 +79,16 @@ def extract(
     value = builder.scope.op(
         "tensor.extract_slice", operands, builder.tensor_type(sizes, x.dtype), **attributes
     )
-    return Tensor(Buffer(value), sizes, x.dtype)
+    return Tensor(Buffer(value, _direct_form(x, starts, sizes)), sizes, x.dtype)
+
+
+def _direct_form(x: Tensor, starts: Sequence[Dim], sizes: Sequence[Dim]) -> Tensor | None:
+    """A column as reads of `x` itself: IREE cannot gather from a slice whose neighbours lie apart."""
+    innermost = next((size for size, dim in zip(sizes[::-1], x.shape[::-1], strict=True) if dim != 1), 1)
+    if not ((innermost == 1 or has_direct_form(x)) and workaround("column-slices")):
+        return None
+    points = zip(grid(sizes), starts, strict=True)
+    return take(x.settled(), *(i if start == 0 else i + start for i, start in points))
 
 
 def replaced(items: Sequence[Any], axis: int, item: Any) -> list[Any]:

@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+from lowering.support import assert_same, floats, run_core
+
+from harness.lowering import Profile
+from harness.lowering.core.indexing import take
+from harness.lowering.core.ordering import argsort
+
+X, INDICES = floats(16, 10), np.arange(16)[::-1] * 3 % 16
+
+
+def test_a_column_is_read_at_computed_indices():
+    def columns(x, i):
+        return [argsort(x[:, 9]), take(x[:, -2].settled(), i), take(x[:, 3][4:], i >> 1)]
+
+    assert_same(run_core(columns, X, INDICES), [X[:, 9].argsort(), X[INDICES, -2], X[4 + INDICES // 2, 3]])
+
+
+def test_sorting_a_column_does_not_compile_without_the_workaround():
+    profile = Profile.named("default", without=["column-slices"])
+    with pytest.raises(RuntimeError):
+        run_core(lambda x: [argsort(x[:, 9])], X, profile=profile)
