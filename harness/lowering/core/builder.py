@@ -123,7 +123,8 @@ class Builder:
         self._elements: dict[DType, ir.Type] = {}
         self._resources = 0
         self.draws = itertools.count()  # of random tensors
-        self.loops: list[Callable[[], Dim]] = []  # for each loop around the scope, how many steps it has taken
+        # For each loop around the scope, how many steps it has taken.
+        self.loops: list[Callable[[], Dim]] = []
         with self.context, ir.Location.name("main"):
             self.module = ir.Module.create()
             # A block is filled before the op that will own it can be made. Until then it waits here.

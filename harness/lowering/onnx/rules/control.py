@@ -9,7 +9,7 @@ from harness.lowering.core.creation import as_tensor, full
 from harness.lowering.core.dims import Dim, less, nonnegative, same_dim, symbol
 from harness.lowering.core.dtypes import bool_, int64
 from harness.lowering.core.layout import flatten, move_axis
-from harness.lowering.core.slicing import concat, flip, narrow, pad, select_at
+from harness.lowering.core.slicing import concat, flip, insert, narrow, pad, select_at
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
 from harness.lowering.onnx.branching import while_loop
@@ -27,9 +27,17 @@ def _tensors(values: Sequence[Value]) -> list[Tensor]:
     return [value for value in values if isinstance(value, Tensor)]
 
 
-def _iterate(limit: Dim | None, enter: Dim, state: Sequence[Value], step: Step) -> list[Value]:
-    """The final state, and then each scan output stacked along a new first axis."""
+def _iterate(
+    limit: Dim | None, enter: Dim, state: Sequence[Value], step: Step, *, exact: bool = False
+) -> list[Value]:
+    """The final state, and then each scan output stacked along a new first axis.
+
+    `exact` promises that there are `limit` steps, so that outputs can be written in place and need not grow.
+    """
     builder, count = current(), len(state)
+    if limit == enter == 1:
+        _, results = step(0, state)
+        return [*results[:count], *(x[None] for x in _tensors(results[count:]))]
     # A scan output has one shape in every step. Trace the first, and throw it away, to learn what is static.
     with builder.inside(builder.scope.child()):
         _, first = step(symbol(builder.index(0)), state)
@@ -43,24 +51,27 @@ def _iterate(limit: Dim | None, enter: Dim, state: Sequence[Value], step: Step) 
         )
         return [dim for dim, known in pairs if not isinstance(known, int)]
 
+    room = limit if exact and not open_sizes(samples) else None
+
+    def append(flat: Tensor, x: Tensor, number: Dim) -> Tensor:
+        return concat([flat, flatten(x)]) if room is None else insert(flat, flatten(x), [number * x.size])
+
     def body(numbers: Sequence[Dim], values: Sequence[Value]) -> tuple[list[Dim], list[Value]]:
-        more, results = step(nonnegative(numbers[0]), values[:count])
+        number = nonnegative(numbers[0])
+        more, results = step(number, values[:count])
         outputs = _tensors(results[count:])
-        grown = [
-            concat([old, flatten(new)]) for old, new in zip(_tensors(values[count:]), outputs, strict=True)
-        ]
+        grown = [append(old, new, number) for old, new in zip(_tensors(values[count:]), outputs, strict=True)]
         return [numbers[0] + 1, more, *open_sizes(outputs)], [*results[:count], *grown]
 
     (steps, _, *sizes), values = while_loop(
         [0, enter, *(0 for _ in open_sizes(samples))],
-        [*state, *(full([0], 0, x.dtype) for x in samples)],
+        [*state, *(full([0 if room is None else room * x.size], 0, x.dtype) for x in samples)],
         lambda numbers: numbers[1] * (1 if limit is None else less(numbers[0], limit)),
         body,
     )
+    steps = limit if exact and limit is not None else nonnegative(steps)
     stacked = [
-        flat.reshape(
-            [nonnegative(steps), *(d if isinstance(d, int) else nonnegative(sizes.pop(0)) for d in x.shape)]
-        )
+        flat.reshape([steps, *(d if isinstance(d, int) else nonnegative(sizes.pop(0)) for d in x.shape)])
         for flat, x in zip(_tensors(values[count:]), samples, strict=True)
     ]
     return [*map(conform, values[:count], first), *stacked]
@@ -106,9 +117,8 @@ def scan(
             *(select_at(x, axis, nonnegative(at)) for (x, axis), at in zip(scanned, places, strict=True)),
         )
 
-    results = _tensors(_iterate(length, 1, inputs[:count], step))
+    results = _tensors(_iterate(length, 1, inputs[:count], step, exact=True))
     for i, y in enumerate(results[count:]):
-        y = y.reshape((length, *y.shape[1:]))
         results[count + i] = move_axis(
             flip(y, [0]) if setting(scan_output_directions, i) else y, 0, setting(scan_output_axes, i)
         )
@@ -135,4 +145,4 @@ def scan_batched(
         padded = [pad(y, [0] * y.rank, [longest - length] + [0] * (y.rank - 1)) for y in results[count:]]
         return 1, [*results[:count], *padded]
 
-    return [y.reshape((batch, *y.shape[1:])) for y in _tensors(_iterate(batch, 1, [], sample))]
+    return _tensors(_iterate(batch, 1, [], sample, exact=True))
