@@ -143,6 +143,30 @@ def loop(
 
     `body` is traced again each time that a size turns out to change, so it must have no side effects.
     """
+    # Tensors go first. Integers that only the condition reads are dropped from the loop's results, and IREE's
+    # stream passes crash if that moves a tensor.
+    order = sorted(range(len(state)), key=lambda position: not isinstance(state[position], Tensor))
+
+    def inwards(items: Sequence[Carried]) -> list[Carried]:
+        if len(items) != len(order):
+            raise Malformed(f"a loop's body gives {len(items)} values for the {len(order)} that it takes")
+        return [items[position] for position in order]
+
+    def outwards(items: Sequence[Carried]) -> list[Carried]:
+        return [items[order.index(position)] for position in range(len(order))]
+
+    return outwards(
+        _loop(
+            inwards(state),
+            lambda *items: condition(*outwards(items)),
+            lambda *items: inwards(body(*outwards(items))),
+        )
+    )
+
+
+def _loop(
+    state: Sequence[Carried], condition: Callable[..., Carried], body: Callable[..., Sequence[Carried]]
+) -> list[Carried]:
     builder = current()
     slots = [_Slot(item) for item in state]
 

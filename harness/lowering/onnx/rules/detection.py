@@ -170,7 +170,6 @@ def non_max_suppression(
         fates = where(box == winner, _PICKED - turn, where(overlaps & (fates >= 0), _DROPPED, fates))
         return [fates, turn + 1, reduce_max(winners).item()]
 
-    # The tensor goes first: IREE can crash on a loop in which one follows a value that only the test reads.
     state: list[Tensor | Dim] = [box if least is None else where(scores > least, box, _DROPPED), 0, 0]
     fates, *_ = loop(state, lambda _, turn, found: less(turn, rounds) * less(-1, found), pick)
     return _selected_indices(fates)
