@@ -110,8 +110,10 @@ def _progress(line: str) -> None:
 def _triage_run(args: argparse.Namespace) -> int:
     run = read_run(args.target)
     out = args.out or run.folder / "triage"
-    configs = [config.name for config in _configs(args, args.config or [], [])]
-    groups = failure_groups(run, out, configs)
+    names = [name for word in args.config or () for name in word.split(",")]
+    ran = {result.config for result in run.results}
+    others = _configs(args, [name for name in names if name not in ran], [])
+    groups = failure_groups(run, out, [*names, *(config.name for config in others)])
     if not groups:
         print(f"{run.folder} has no failure of an importer or a compiler: nothing to reduce.")
         return 1
@@ -123,7 +125,8 @@ def _triage_run(args: argparse.Namespace) -> int:
             if group.finding and group.finding.status == Status.INTERRUPTED:
                 return INTERRUPTED
     finally:
-        print(f"Report: {write_report([run], run.folder)}")
+        if out.resolve() == (run.folder / "triage").resolve():  # where the report looks
+            print(f"Report: {write_report([run], run.folder)}")
     return int(any(not g.finding or g.problem or g.finding.status not in _EXIT for g in groups))
 
 

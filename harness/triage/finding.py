@@ -18,6 +18,7 @@ class Status(StrEnum):
     REDUCED = "reduced"
     OUT_OF_BUDGET = "out-of-budget"
     INTERRUPTED = "interrupted"
+    ABORTED = "aborted"  # by a fault in triage itself
     UNREDUCED = "unreduced"  # it fails, and cannot be cut down
     INTERMITTENT = "intermittent"
     PASSES = "passes"

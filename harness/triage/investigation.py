@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,8 @@ from pathlib import Path
 from harness.backends.config import Config
 from harness.cases import CaseOptions, discover
 from harness.cases.case import Case, Subject
+from harness.errors import UsageError
+from harness.report import text
 from harness.runner import Evaluation
 from harness.runner.artifacts import shell_line
 from harness.triage import start
@@ -44,12 +47,13 @@ class _Investigation:
     ) -> None:
         self._case, self._config, self._output = case, config, output
         self._evaluate, self._options = evaluate, options
-        self._checks = Checks(evaluate, config, options.budget, options.progress)
+        self._checks = Checks(self._check, config, options.budget, options.progress)
         self._search: Search | None = None
         self._runs: list[Evaluation] = []  # of the model as given
 
     def run(self) -> Finding:
         self._output.check_usable(self._case)
+        self._options.progress(f"{self._case.id} on {self._config.name}")
         first = self._run_as_given()
         self._finding = finding = Finding(self._case.id, self._config.name, Status.PASSES, first.result)
         with suppress(OutOfBudget):
@@ -65,6 +69,12 @@ class _Investigation:
         self._output.write_reports(finding)
         return finding
 
+    def _check(self, case: Case, config: Config) -> Evaluation:
+        evaluation = self._evaluate(case, config)
+        if case is not self._case and not self._checks.same(evaluation.result):
+            self._output.discard_artifacts(evaluation.result)  # each may hold all the weights
+        return evaluation
+
     def _run_as_given(self) -> Evaluation:
         self._runs.append(start.run_as_given(self._checks, self._case))
         return self._runs[-1]
@@ -77,6 +87,13 @@ class _Investigation:
             finding.status = Status.OUT_OF_BUDGET
         except KeyboardInterrupt:
             finding.status = Status.INTERRUPTED
+        except UsageError:
+            raise
+        except Exception as error:  # the checks so far are too costly to lose
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            place = f"{Path(frame.filename).name}:{frame.lineno}"
+            finding.status = Status.ABORTED
+            finding.notes.append(f"{type(error).__name__} in {place}: {text.one_line(str(error), 300)}")
         if search := self._search:
             finding.specimen, failure = search.failing
             alone = len(search.graph) <= 1 and not search.best.inner_nodes()
@@ -106,7 +123,7 @@ class _Investigation:
         if witness := start.wrong_stored_outputs(self._search.best, self._search.failing.evaluation, subject):
             self._finding.notes.append(
                 f"The stored outputs disagree with {witness}, which gives the compiled model's numbers, "
-                "so no part of the model is wrong."
+                "so there are no trusted values to cut the model by."
             )
             return Status.UNREDUCED
         reduce(self._search)
@@ -176,7 +193,11 @@ class _Investigation:
     def _ask_peers(self, saved: Case, peers: dict[Config, Evaluation]) -> None:
         for peer in self._options.peers:
             if peer.name != self._config.name and not peer.missing():
-                peers[peer] = self._evaluate(replace(saved, id="reduced"), peer)
+                try:
+                    peers[peer] = self._evaluate(replace(saved, id="reduced"), peer)
+                except UsageError as error:
+                    self._finding.notes.append(f"Not run on {peer.name}: {error}")
+                    continue
                 self._options.progress(f"on {peer.name}: {peers[peer].result.outcome}")
 
     def _blame(self, failure: Evaluation, peers: dict[Config, Evaluation], subject: Subject) -> Blame:

@@ -21,7 +21,11 @@ _MAX_MLIR_LINES = 150
 _MAX_LINE = 1000
 _MAX_INLINE = 64  # elements
 _DATA_FILE = re.compile(r"(--\w+=(?:\d+x)*(i1|i8|i16|i32|i64|f16|f32|f64)=)@(\w+\.bin)")
-_STOPS = {Status.OUT_OF_BUDGET: "The budget ran out", Status.INTERRUPTED: "Triage was interrupted"}
+_STOPS = {
+    Status.OUT_OF_BUDGET: "The budget ran out",
+    Status.INTERRUPTED: "Triage was interrupted",
+    Status.ABORTED: "Triage met an error of its own",
+}
 
 
 def summary(finding: Finding) -> str:

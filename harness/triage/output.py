@@ -89,6 +89,10 @@ class Output:
                 break
         write_atomically(self.folder / REPRO, header)
 
+    def discard_artifacts(self, result: Result) -> None:
+        if source := self._module_of(result):
+            shutil.rmtree(source.parent, ignore_errors=True)
+
     def _module_of(self, result: Result) -> Path | None:
         if self._artifacts is None or not result.artifacts:
             return None

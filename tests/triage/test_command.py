@@ -43,7 +43,7 @@ def shell(commands, folder):
 @posix
 def test_wrong_numbers_from_the_upstream_importer(tmp_path):
     model = parse("""(float[1,9,1,2] x) => (float[1,1,3,6] y) {
-        a = Neg(x) b = DepthToSpace<blocksize=3, mode="CRD">(a) y = Abs(b) }""")
+        a = Neg(x) y = DepthToSpace<blocksize=3, mode="CRD">(a) }""")
     out = tmp_path / "it's here"
     words = ("-c", "upstream-cpu", "--out", out, "--blame-on", "native-cpu")
     assert harness("triage", saved(model, tmp_path / "m.onnx"), *words) == 0

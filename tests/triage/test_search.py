@@ -56,7 +56,7 @@ def test_a_named_node_is_tried_first(tmp_path):
 
 @pytest.mark.parametrize("kind", ["crash", "wrong numbers"])
 def test_checks_grow_with_the_logarithm_of_the_size(tmp_path, kind):
-    small, large = (run_triage(tmp_path, chain(n, {n // 3: SIN}), StandIn(FAULTS[kind])) for n in (64, 1024))
+    small, large = (run_triage(tmp_path, chain(n, {n // 3: SIN}), StandIn(FAULTS[kind])) for n in (32, 512))
     assert large["ops"] == ["Sin"]
     assert large["checks"] <= small["checks"] + 4
 
@@ -180,6 +180,13 @@ def test_ctrl_c_keeps_the_best_so_far(tmp_path):
     record = run_triage(tmp_path, chain(200, {3: SIN}), StandIn(interrupt, stops("Sin")))
     assert (record["status"], len(record["nodes"]), record["minimal"]) == ("interrupted", 50, False)
     assert nodes_of(reduced_model(tmp_path), "Sin")
+
+
+def test_an_error_in_triage_itself_keeps_the_best_so_far(tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.triage.reduction.shrink", lambda *_: 1 / 0)
+    record = run_triage(tmp_path, chain(9, {3: SIN}), StandIn(stops("Sin")))
+    assert (record["status"], record["ops"]) == ("aborted", ["Sin"])
+    assert "ZeroDivisionError" in record["notes"][0]
 
 
 def test_wrong_stored_outputs_are_blamed_on_the_reference(tmp_path):

@@ -92,6 +92,8 @@ def cropped(parts: Parts, crop: Crop, reference: str) -> Parts | None:
 
 def _with_integers_adjusted(parts: Parts, sizes: Mapping[int, int]) -> Parts | None:
     """Shapes and attributes that state an old size get the new one, and indices are brought into range."""
+    if any(node.op_type in ("Div", "Mod") and _is_integer(parts, node) for node in parts.nodes):
+        return None  # a new zero could end this process, in which the reference runs
     arrays = {}
     for name, (dtype, shape) in _tensors(parts).items():
         if dtype in (np.int32, np.int64) and (array := parts.array(name)) is not None:
@@ -107,6 +109,10 @@ def _with_integers_adjusted(parts: Parts, sizes: Mapping[int, int]) -> Parts | N
     if not arrays and nodes == list(parts.nodes):
         return None
     return replace(parts, nodes=nodes).with_arrays(arrays, constant=arrays.keys() & parts.constants.keys())
+
+
+def _is_integer(parts: Parts, node: onnx.NodeProto) -> bool:
+    return "float" not in types.describe(parts.types.get(node.output[0]))
 
 
 def _retyped(parts: Parts, change: Callable[[onnx.TypeProto], onnx.TypeProto]) -> Parts:

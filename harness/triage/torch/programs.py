@@ -111,6 +111,11 @@ def is_item(node: fx.Node) -> bool:
     return node.op == "call_function" and node.target is operator.getitem
 
 
+def results(node: fx.Node) -> list[fx.Node]:
+    """The items of a tuple belong to the op that makes it."""
+    return list(filter(is_item, node.users)) if isinstance(example(node), tuple | list) else [node]
+
+
 def with_numbers(nodes: Iterable[fx.Node]) -> list[fx.Node]:
     """These nodes and the arithmetic on sizes that they read, directly or not."""
     found = list(nodes)

@@ -27,6 +27,7 @@ from harness.triage.graph import Graph, Node
 from harness.triage.handles import InMemoryTorchCase
 from harness.triage.specimen import SMALL_CONSTANT, Crop, Shape, Specimen
 from harness.triage.torch import programs
+from harness.triage.torch.extraction import extract
 from harness.triage.torch.programs import Program, example, is_item, is_number, with_numbers
 
 FILE_NAME = "model.pt2"
@@ -57,11 +58,8 @@ def _ops_in(graph: fx.Graph) -> list[fx.Node]:
     ]
 
 
-def _results(node: fx.Node) -> list[fx.Node]:
-    """The items of a tuple belong to the op that makes it."""
-    return (
-        [user for user in node.users if is_item(user)] if isinstance(example(node), tuple | list) else [node]
-    )
+def _specimen(program: Program | None) -> TorchSpecimen | None:
+    return TorchSpecimen(program) if program else None
 
 
 class TorchSpecimen(Specimen):
@@ -75,7 +73,7 @@ class TorchSpecimen(Specimen):
         for node in _ops_in(self._program.graph):
             sources = (source for each in with_numbers([node]) for source in each.all_input_nodes)
             reads = tuple(dict.fromkeys(source.name for source in sources if not is_number(source)))
-            writes = tuple(result.name for result in _results(node) if example(result) is not None)
+            writes = tuple(result.name for result in programs.results(node) if example(result) is not None)
             inner = tuple(
                 (f"{n.name} in {node.name}", _op_name(n))
                 for b in self._bodies(node)
@@ -157,87 +155,40 @@ class TorchSpecimen(Specimen):
     def cut(
         self, keep: Sequence[str], outputs: Sequence[str], refed: Collection[str] = ()
     ) -> Specimen | None:
-        return self._rebuilt(keep, outputs, refed=refed)
-
-    def _rebuilt(
-        self,
-        keep: Collection[str],
-        outputs: Sequence[str],
-        *,
-        refed: Collection[str] = (),
-        as_inputs: Collection[str] = (),
-        literals: Mapping[str, Any] | None = None,
-    ) -> TorchSpecimen | None:
-        """`as_inputs` are weights, and `literals` the values that take the place of numbers."""
-        old, literals = self._program, literals or {}
-        ops = [self._nodes[name] for name in keep]
-        items = [
-            item
-            for op in ops
-            for item in _results(op)
-            if item.name in outputs or any(user in ops or is_number(user) for user in item.users)
-        ]
-        numbers = [self._nodes[name] for name in outputs if is_number(self._nodes[name])]
-        kept = {node for node in with_numbers([*ops, *items, *numbers]) if node.name not in literals}
-        read = {source for node in kept for source in node.all_input_nodes} | {
-            self._nodes[name] for name in outputs
-        }
-        edges = [
-            n
-            for n in old.graph.nodes
-            if n in read and n.name not in literals and (n not in kept or n.name in refed)
-        ]
-        values = old.values([node.name for node in edges])
-        if values is None or not outputs:
-            return None
-
-        graph, inputs, attributes = fx.Graph(), {}, {}
-        copies: dict[fx.Node, Any] = {self._nodes[name]: value for name, value in literals.items()}
-        constant = {node for node in edges if node.op == "get_attr" and node.name not in as_inputs}
-        for node in sorted(edges, key=constant.__contains__):
-            name = f"{node.name}_given" if node in kept else node.name
-            copy = programs.source_node(
-                graph, "get_attr" if node in constant else "placeholder", name, example(node)
-            )
-            (attributes if node in constant else inputs)[copy.name], copies[node] = values[node.name], copy
-        results = {node.name: copy for node, copy in copies.items()}
-        for node in (node for node in old.graph.nodes if node in kept):
-            results[node.name] = programs.copy_node(graph, node, copies)
-            copies.setdefault(node, results[node.name])
-        graph.output(tuple(results[name] for name in outputs))
-        return TorchSpecimen(Program(graph, attributes, inputs, old.static))
+        return _specimen(extract(self._program, keep, outputs, refed=refed))
 
     def opened(self) -> Iterator[tuple[str, Specimen | None]]:
         for node in _ops_in(self._program.graph):
-            sources = [leaf for leaf in pytree.tree_leaves(node.args) if isinstance(leaf, fx.Node)]
-            bodies = self._bodies(node)
-            values = self._program.values([source.name for source in sources]) if bodies else None
-            for index, body in enumerate(bodies if values else ()):
-                # Every higher-order op ends its arguments with those of its bodies.
-                leaves = pytree.tree_leaves(fx.map_arg(node.args, lambda source, v=values: v[source.name]))
-                count = len(body.graph.find_nodes(op="placeholder"))
-                inside = (
-                    programs.program_of(body, leaves[len(leaves) - count :]) if count <= len(leaves) else None
-                )
-                yield (
-                    f"body {index} of {node.name}",
-                    inside and TorchSpecimen(replace(inside, static=self._program.static)),
-                )
+            for index, body in enumerate(self._bodies(node)):
+                yield f"body {index} of {node.name}", _specimen(self._hoisted(node, body))
+
+    def _hoisted(self, node: fx.Node, body: fx.GraphModule) -> Program | None:
+        """A higher-order op ends its arguments with those of its bodies."""
+        values = self._program.values([source.name for source in node.all_input_nodes])
+        leaves = (
+            pytree.tree_leaves(fx.map_arg(node.args, lambda source: values[source.name])) if values else []
+        )
+        start = len(leaves) - len(body.graph.find_nodes(op="placeholder"))
+        if start < 0:
+            return None
+        return replace(programs.program_of(body, leaves[start:]), static=self._program.static)
 
     def frozen(self) -> Specimen | None:
         if self._dynamic() is None:
             return None
         sizes = [name for name, node in self._nodes.items() if node.target is torch.ops.aten.sym_size.int]
         literals = self._program.values([name for name in sizes if name not in self.graph.outputs])
-        fixed = TorchSpecimen(replace(self._program, static=True))
-        return fixed._rebuilt(self.graph.nodes, self.graph.outputs, literals=literals)
+        fixed = replace(self._program, static=True)
+        return _specimen(extract(fixed, self.graph.nodes, self.graph.outputs, literals=literals or {}))
 
     def weights_as_inputs(self) -> Specimen | None:
         attributes = self._program.attributes.items()
         weights = [
             name for name, x in attributes if isinstance(x, torch.Tensor) and x.numel() > SMALL_CONSTANT
         ]
-        return self._rebuilt(self.graph.nodes, self.graph.outputs, as_inputs=weights) if weights else None
+        if not weights:
+            return None
+        return _specimen(extract(self._program, self.graph.nodes, self.graph.outputs, as_inputs=weights))
 
     def shapes(self) -> dict[str, Shape]:
         given = {**self._program.inputs, **self._program.attributes}
