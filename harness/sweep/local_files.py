@@ -53,8 +53,8 @@ def absolute(path: Path) -> Path:
 
 def _files_at(path: Path) -> Iterator[Path]:
     if os.path.isdir(path):
-        for folder, inner, names in os.walk(path):
-            inner[:] = [name for name in inner if not name.startswith(".") and name != "__pycache__"]
+        for folder, inner, names in os.walk(path, followlinks=True):
+            inner[:] = [name for name in inner if _is_worth_entering(Path(folder, name))]
             yield from filter(os.path.isfile, (Path(folder, name) for name in names))
     elif os.path.isfile(path):
         yield path
@@ -63,6 +63,11 @@ def _files_at(path: Path) -> Iterator[Path]:
         elif path.suffix.lower() == ".onnx":
             yield from path.parent.glob(f"{glob.escape(path.stem)}_output_*.pb")
             yield from _external_data(path, path.stat().st_mtime_ns)
+
+
+def _is_worth_entering(folder: Path) -> bool:
+    leads_back = folder.is_symlink() and folder.resolve() in {above.resolve() for above in folder.parents}
+    return not (leads_back or folder.name.startswith(".") or folder.name == "__pycache__")
 
 
 @cache

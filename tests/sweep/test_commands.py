@@ -6,6 +6,7 @@ import shlex
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 
@@ -99,14 +100,14 @@ def test_a_killed_sweep_resumes_and_triages(zoo, start, tmp_path, capsys, monkey
     [first] = lines(out)
     assert {"compile", "inference", "reference_inference"} <= first["timings"].keys() and first["peak_memory"]
 
-    monkeypatch.setattr("harness.cli.triage.PEERS", ())
+    triaged = []  # reducing is slow, and has tests of its own
+    monkeypatch.setattr("harness.cli.triage.main", lambda args: triaged.append(read_run(args.target)) or 0)
     assert main([*words, "--triage"]) == 1
     assert "Resuming: 1 of 2" in capsys.readouterr().err
     assert lines(out)[0] == first and read_run(out).info.finished
     assert outcomes(out) == [("zoo/right", "pass"), ("zoo/wrong", "mismatch")]
     assert all("right" in (out / f"models.{kind}").read_text() for kind in ("md", "csv", "junit.xml"))
-    [group] = json.loads((out / "triage/index.json").read_text())["groups"]
-    assert group["ops"] == ["Neg"]
+    assert [len(run.results) for run in triaged] == [2]
 
 
 def test_a_share_of_memory_is_enforced():
@@ -130,18 +131,23 @@ def test_a_dask_worker_killed_mid_run_loses_and_doubles_nothing(zoo, start, tmp_
     with distributed.Client(address, set_as_default=False) as client:
         client.wait_for_workers(2, timeout=300)
     words = ["sweep", *zoo, "--scheduler", address, "--out", str(out)]
+    monkeypatch.setattr(Pool, "check_all", lambda *_: None)  # saves starting a local worker twice
 
     with monkeypatch.context() as patch:
         patch.setattr(identity, "toolchain", lambda own=identity.toolchain: own() | {"onnx": "0.1"})
         assert main(words) == 2
     assert f"onnx is {onnx.__version__} and not 0.1" in capsys.readouterr().err and not out.exists()
 
-    sweep, reached = start("harness", *words), gate.with_suffix(".reached")
-    wait_for(lambda: reached.exists() and reached.read_text(), sweep)
+    def kill_when_busy():
+        wait_for(lambda: reached.exists() and reached.read_text(), doomed)
+        doomed.kill()
+
+    reached = gate.with_suffix(".reached")
+    threading.Thread(target=kill_when_busy, daemon=True).start()
+    assert main(words) == 1
+    assert "is gone" in capsys.readouterr().err
     # These workers could see our disk. That they read what they were sent shows that they need not.
     assert "harness-sweep-" in reached.read_text()
-    doomed.kill()
-    assert sweep.wait(300) == 1
     assert outcomes(out) == [("zoo/right", "pass"), ("zoo/wrong", "mismatch")]
     [wrong] = [result for result in read_run(out).results if result.artifacts]
     source = out / wrong.artifacts / "module.mlir"

@@ -108,6 +108,16 @@ def test_a_model_cannot_have_files_outside_its_folder_sent_away(tmp_path):
     assert files_of(Task(cases(tmp_path / "zoo/a.onnx")[0], CONFIG)) == [tmp_path / "zoo/a.onnx"]
 
 
+def test_a_case_folder_is_sent_with_the_folders_that_it_links_to(tmp_path):
+    for name in ("case/model.onnx", "data/input_0.pb"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).touch()
+    (tmp_path / "case/test_data_set_0").symlink_to(tmp_path / "data")
+    (tmp_path / "case/again").symlink_to(tmp_path / "case")
+    files = files_of(Task(cases(tmp_path / "case")[0], CONFIG))
+    assert files == [tmp_path / "case/model.onnx", tmp_path / "case/test_data_set_0/input_0.pb"]
+
+
 def test_every_path_of_a_task_moves_to_the_workers_copy(suite, tmp_path):
     (tmp_path / "x.npy").touch()
     [case] = cases(suite('[models.a]\npath = "a.onnx"'), inputs={"x": tmp_path / "x.npy"})

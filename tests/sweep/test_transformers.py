@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 from onnx_samples import cases, load_path
 
-from harness.cases.case import OnnxModel
-from harness.cases.onnx.references import references
 from harness.errors import LoadError, SkipCase
 
 torch = pytest.importorskip("torch")
@@ -49,15 +47,15 @@ def read(folder):
 
 
 def test_a_dynamic_route_runs_at_two_sizes_against_the_saved_model(suite, bert):
-    subject = load_path(suite(ENTRY + 'routes = ["onnx-dynamic"]'))
-    assert isinstance(subject.model, OnnxModel)
+    subject = load_path(suite(ENTRY + 'routes = ["export-dynamic"]'))
     assert [data.inputs[0].shape for data in subject.data_sets] == [(2, 16), (3, 23)]
     for data in subject.data_sets:
         ids, mask = data.inputs
         assert ids.min() >= 0 and ids.max() < 50 and mask[0].all() and not mask.all()
         wanted = bert(torch.tensor(ids), attention_mask=torch.tensor(mask))[0].detach()
-        for reference in (subject.references[0], references(subject.model)[0]):
-            np.testing.assert_allclose(reference.run(data.inputs)[0], wanted, atol=1e-5)
+        exported = subject.model.program.module()(*map(torch.tensor, data.inputs))
+        for outputs in (subject.references[0].run(data.inputs), exported):
+            np.testing.assert_allclose(outputs[0], wanted, atol=1e-5)
 
 
 def test_a_static_route_takes_given_inputs(suite, bert, tmp_path):

@@ -30,7 +30,8 @@ def draw(
         return np.asarray(values).astype(dtype)
     if spec.range is None:
         raise LoadError(f"the manifest's input '{name}' is {dtype}, so it needs a range, a value or mask")
-    return np.asarray(rng.integers(*map(math.ceil, spec.range), shape)).astype(dtype)
+    low, high = map(math.ceil, spec.range)
+    return np.asarray(rng.integers(low, high, shape)).astype(dtype)
 
 
 def _mask(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

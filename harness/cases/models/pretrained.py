@@ -86,7 +86,7 @@ def _model_class(name: str, folder: Path) -> Any:
 
 
 def _read_weights(folder: Path, renames: dict[str, str]) -> dict[str, torch.Tensor]:
-    weights = {}
+    weights: dict[str, torch.Tensor] = {}
     for file in (folder / name for name in weight_files(folder)):
         if not file.is_file():
             raise LoadError(f"{file}: is missing. Only safetensors are read, since a pickle can run code")
