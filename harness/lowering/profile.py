@@ -9,6 +9,7 @@ from dataclasses import dataclass
 # Each has a test that shows the fault when it is switched off, and a row in docs/workarounds.md.
 WORKAROUNDS: dict[str, str] = {
     "isolated-state": "a loop or a branch hands on the wrong one of two dynamic tensors made together",
+    "opaque-sizes": "a tensor that starts out static and grows in a loop gets too small a buffer",
     "loop-operands": "a widening op is copied into a kernel that indexes it in a loop, and put on the stack",
     "column-slices": "a slice with gaps along its last axis does not compile where it is indexed",
     "single-window": "a lone window that leaves the end of its axis unused does not compile",

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
-from lowering.support import assert_same, floats, run_core
+from lowering.support import assert_same, compile_lowered, floats, run_core
 
-from harness.lowering import Profile
+from harness.cases import discover
+from harness.lowering import Profile, lower_onnx
 from harness.lowering.core.control import repeat
+from harness.lowering.core.creation import full
 from harness.lowering.core.dtypes import int64
 from harness.lowering.core.ordering import search_sorted
+from harness.lowering.core.slicing import concat
 
 
 def test_isolated_state():
@@ -19,6 +22,28 @@ def test_isolated_state():
     assert_same(run_core(doubled, x, z, dynamic=True), [-z, abs(x) * 4])
     faulty = run_core(doubled, x, z, dynamic=True, profile=Profile.named("default", ["isolated-state"]))
     assert not np.array_equal(faulty[1], abs(x) * 4)
+
+
+def test_static_tensors_grow_in_a_loop():
+    def grow(x):
+        def step(_, a, b):
+            return [concat([a, x * 2]), concat([b, x + 1])]
+
+        return repeat(x.shape[0], [full([0], 0.0), full([1], 5.0)], step)
+
+    x = floats(40)
+    expected = [np.tile(x * 2, 40), np.concatenate([np.float32([5]), np.tile(x + 1, 40)])]
+    assert_same(run_core(grow, x, dynamic=True), expected)
+
+
+def test_opaque_sizes():
+    [selection] = discover(["onnx_node/test_sequence_map_identity_2_sequences_expanded"])
+    subject = selection.cases[0].load()
+    [data] = subject.data_sets
+    assert_same(compile_lowered(lower_onnx(subject.model.proto))(*data.inputs), data.expected)
+    faulty = lower_onnx(subject.model.proto, profile=Profile.named("default", ["opaque-sizes"]))
+    with pytest.raises(Exception, match="OUT_OF_RANGE"):
+        compile_lowered(faulty)(*data.inputs)
 
 
 def test_loop_operands():

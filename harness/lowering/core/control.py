@@ -53,11 +53,30 @@ class _Slot:
     def put(self, item: Carried) -> ir.Value:
         if not isinstance(item, Tensor):
             return current().index(item)
+        if workaround("opaque-sizes") and None in self.shape:
+            pairs = zip(item.shape, self.shape, strict=True)
+            shape = [opaque(dim) if known is None else dim for dim, known in pairs]
+            item = Tensor(Gather(item.settled(), tuple(grid(shape))), shape, item.dtype)
         isolate = not is_static(*item.shape) and workaround("isolated-state")
         return kernel.cast(_isolated(item) if isolate else item.value, self.type)
 
     def get(self, value: ir.Value) -> Carried:
         return symbol(value, ANY) if self.dtype is None else Tensor.of(value, self.shape, self.dtype)
+
+
+def opaque(dim: Dim) -> Dim:
+    """`dim`, of which the compiler can tell nothing.
+
+    IREE's range analysis keeps its first estimate of an aligned size when a later one overflows. So a size
+    that starts out constant and then grows gets too small a buffer.
+    """
+    if not workaround("opaque-sizes"):
+        return dim
+
+    def zero() -> Dim:
+        return loop([3], lambda n: less(0, n), lambda n: [n // 2])[0]
+
+    return dim + current().scope.once("opaque zero", zero)
 
 
 def _isolated(x: Tensor) -> ir.Value:

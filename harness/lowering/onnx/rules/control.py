@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from harness.lowering.core.builder import current
+from harness.lowering.core.control import opaque
 from harness.lowering.core.creation import as_tensor, full
 from harness.lowering.core.dims import Dim, less, nonnegative, same_dim, symbol
 from harness.lowering.core.dtypes import bool_, int64
@@ -82,7 +83,7 @@ def loop(
     trips: Tensor | None = None, condition: Tensor | None = None, *state: Value, body: Subgraph
 ) -> list[Value]:
     def step(number: Dim, values: Sequence[Value]) -> tuple[Dim, Sequence[Value]]:
-        more, *results = body(as_tensor(number, int64), as_tensor(True, bool_), *values)
+        more, *results = body(as_tensor(nonnegative(opaque(number)), int64), as_tensor(True, bool_), *values)
         return _tensors([more])[0].item(), results
 
     return _iterate(
