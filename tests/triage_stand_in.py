@@ -108,7 +108,8 @@ def chain(length, planted, shape="4,6", seed=0, extra_inputs="", functions=""):
         ]
         step = planted.get(i) or rng.choice(steps)
         lines.append(step.replace("{x}", f"v{i}").replace("{y}", f"v{i + 1}"))
-    graph = f"(float[{shape}] v0{extra_inputs}) => (float[{shape}] v{length}) <float c = {{0.25}}, float k = {{1.002}}>"
+    constants = "<float c = {0.25}, float k = {1.002}>"
+    graph = f"(float[{shape}] v0{extra_inputs}) => (float[{shape}] v{length}) {constants}"
     return parse(f"{graph} {{ {' '.join(lines)} }} {functions}")
 
 
