@@ -72,7 +72,7 @@ class Config:
     def missing(self) -> str:
         """Why this config cannot be used here, or nothing."""
         if self.needs_torch_mlir and find_spec("torch_mlir") is None:
-            return "torch-mlir is not installed: pip install 'harness[torch-mlir]'"
+            return "torch-mlir is not installed: run pip install '.[torch-mlir]' in a clone"
         return ""
 
 

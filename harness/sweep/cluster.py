@@ -117,7 +117,7 @@ class Cluster:
 
 def _connect(address: str) -> Any:
     if find_spec("distributed") is None:
-        raise UsageError("--scheduler needs Dask: pip install 'harness[dask]'")
+        raise UsageError("--scheduler needs Dask: run pip install '.[dask]' in a clone")
     from distributed import Client
 
     try:

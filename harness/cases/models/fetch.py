@@ -70,7 +70,7 @@ def _checkpoint_from_hub(entry: Entry) -> Path:
 
 def _from_hub(entry: Entry, name: str) -> Path:
     if find_spec("huggingface_hub") is None:
-        raise SkipCase("huggingface_hub is not installed: pip install 'harness[models]'")
+        raise SkipCase("huggingface_hub is not installed: run pip install '.[models]' in a clone")
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import HFValidationError
 

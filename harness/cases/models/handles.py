@@ -47,7 +47,7 @@ class TransformersCase(ModelCase):
     def load(self) -> Subject:
         for package in ("torch", "transformers"):
             if find_spec(package) is None:
-                raise SkipCase(f"{package} is not installed: pip install 'harness[models]'")
+                raise SkipCase(f"{package} is not installed: run pip install '.[models]' in a clone")
         from harness.cases.models.fetch import fetch
 
         folder = fetch(self.entry)

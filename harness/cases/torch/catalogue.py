@@ -26,7 +26,7 @@ def require_torch() -> str:
         importlib.metadata.version("expecttest")
         return importlib.metadata.version("torch")
     except importlib.metadata.PackageNotFoundError as error:
-        raise UsageError(f"PyTorch cases need {error.name}: pip install 'harness[torch]'") from None
+        raise UsageError(f"PyTorch cases need {error.name}: run pip install '.[torch]' in a clone") from None
 
 
 def catalogue(kind: str, dtypes: Sequence[str]) -> dict[str, Entries]:

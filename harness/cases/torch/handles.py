@@ -23,7 +23,7 @@ class TorchCase(Case):
 
     def load(self) -> Subject:
         if find_spec("torch") is None:
-            raise LoadError("PyTorch cases need torch: pip install 'harness[torch]'")
+            raise LoadError("PyTorch cases need torch: run pip install '.[torch]' in a clone")
         subject = self.read()
         if self.variant != VIA_ONNX:
             return subject

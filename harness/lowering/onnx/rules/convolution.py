@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 from harness.lowering.core import convolution, sliding
+from harness.lowering.core.creation import full, grid
 from harness.lowering.core.dims import Dim, nonnegative, smax
-from harness.lowering.core.layout import with_shape
+from harness.lowering.core.functions import sigmoid
+from harness.lowering.core.indexing import take
+from harness.lowering.core.layout import along, with_shape
+from harness.lowering.core.reduction import reduce_sum
+from harness.lowering.core.slicing import concat, narrow
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
 from harness.lowering.onnx.registry import Node, rule
@@ -77,3 +82,26 @@ def col2im(
     lengths, sizes = ([*map(nonnegative, with_shape(v, [rank]).dims())] for v in (image_shape, block_shape))
     window = read_window(lengths, sizes, strides, dilations, pads)
     return sliding.from_columns(columns, window, lengths)
+
+
+@rule("CausalConvWithState")
+def causal_conv_with_state(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    past: Tensor | None = None,
+    *,
+    activation: str = "none",
+    dilation: int = 1,
+) -> tuple[Tensor, Tensor]:
+    """The standard's body needs a static number of channels, as it makes them the groups of a Conv."""
+    if activation not in ("none", "silu", "swish"):
+        raise Malformed(f"unknown activation {activation!r}")
+    batch, channels, length = x.shape
+    taps = w.shape[2]
+    history = (batch, channels, nonnegative((taps - 1) * dilation))
+    samples = concat([full(history, 0, x.dtype) if past is None else with_shape(past, history), x], 2)
+    b, c, t, j = grid((batch, channels, length, taps))
+    z = reduce_sum(take(samples, b, c, t + j * dilation) * take(w, c, 0, j), 3)
+    z = z if bias is None else z + along(bias, 1, z)
+    return z if activation == "none" else z * sigmoid(z), narrow(samples, 2, length, history[2])
