@@ -68,6 +68,8 @@ def cropped(parts: Parts, crop: Crop, reference: str) -> Parts | None:
     """Valid means that `reference` runs it: a second one may be more lenient than the standard."""
     old, written = shapes(parts), [name for node in parts.nodes for name in node.output if name]
     sizes = crop.sizes(old)
+    if _starts_a_run_time_broadcast(parts, old, crop.shapes):
+        return None
     if any(True for node in parts.nodes for _ in graphs.subgraphs(node)):
         # A body declares its own types, which can only follow a size that changes everywhere.
         if any(tuple(sizes.get(size, size) for size in old[name]) != crop.shapes[name] for name in old):
@@ -88,6 +90,24 @@ def cropped(parts: Parts, crop: Crop, reference: str) -> Parts | None:
         model = candidate.model(dict(zip(written, answer.outputs, strict=True)))
         return model and replace(candidate, types=types.types_in(model.graph))
     return None
+
+
+def _starts_a_run_time_broadcast(parts: Parts, old: Mapping[str, Shape], new: Mapping[str, Shape]) -> bool:
+    """Whether a dynamic size becomes 1 while one that was equal to it does not.
+
+    Many importers get that wrong in any op, which would swap the fault being followed for another.
+    """
+    ones, others = set(), set()
+    for name, shape in old.items():
+        type_ = parts.types.get(name)
+        declared = type_.tensor_type.shape.dim if type_ else ()
+        dynamic = {axis for axis, dim in enumerate(declared) if not dim.HasField("dim_value")}
+        for axis, (before, after) in enumerate(zip(shape, new[name], strict=True)):
+            if after != 1:
+                others.add(before)
+            elif axis in dynamic:
+                ones.add(before)
+    return not ones.isdisjoint(others)
 
 
 def _with_integers_adjusted(parts: Parts, sizes: Mapping[int, int]) -> Parts | None:
