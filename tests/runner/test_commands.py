@@ -96,8 +96,10 @@ def test_pytest_under_xdist_survives_a_crash_in_a_batch_and_reruns_the_last_fail
         ("pytest mine --harness-batch=1 --harness-out=out", "SIGINT"),
     ],
 )
-def test_an_interrupted_run_keeps_its_results_and_leaves_no_process(project, command, ending):
+def test_an_interrupted_run_keeps_its_results_and_leaves_no_process(project, monkeypatch, command, ending):
     folder = project("fine", "hang")
+    # A shared cache remembers that "hang" takes long, and it would then run first.
+    monkeypatch.setenv("HARNESS_CACHE_DIR", str(folder / "cache"))
     run = subprocess.Popen([sys.executable, "-m", *command.split()], stderr=subprocess.PIPE, text=True)
     results = folder / "out/results.jsonl"
     while not ((folder / "hanging").exists() and results.stat().st_size):
