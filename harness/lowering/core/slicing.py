@@ -113,7 +113,7 @@ def split(x: Tensor, axis: int, sizes: Sequence[Dim]) -> list[Tensor]:
 
 def subscript(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     given = sum(item is not None and item is not ... for item in key)
-    items = list(key) if any(item is ... for item in key) else [*key, ...]
+    items: list[Any] = list(key) if any(item is ... for item in key) else [*key, ...]
     at = next(position for position, item in enumerate(items) if item is ...)
     items[at : at + 1] = [slice(None)] * (x.rank - given)
     cuts = [item for item in items if item is not None]

@@ -86,11 +86,12 @@ def fractional_max_pool(rank: int, x: Tensor, size: Ints, totals: Ints, samples:
     lead, lengths = split_shape(x, rank)
     points = grid([*lead, *totals, *size])
     plane = points[: len(lead)]
+    sample: list[Tensor | int] = [0, *plane]
     positions = []
     for axis, (length, count, width) in enumerate(zip(lengths, totals, size, strict=True)):
         index, tap = points[len(lead) + axis], points[x.rank + axis]
         # The 2d op lists its samples from the last axis, and the 3d one from the first.
-        shift = take(samples, *[0, *plane][-2:], 1 - axis if rank == 2 else axis).widened()
+        shift = take(samples, *sample[-2:], 1 - axis if rank == 2 else axis).widened()
         step = as_tensor(length - width, shift.dtype) / smax(count - 1, 1)
         start = ((index + shift) * step).to(int64) - (shift * step).to(int64)
         positions.append(where(index == count - 1, length - width, start) + tap)
