@@ -27,7 +27,8 @@ class RanksDiffer(Refuse):
 class _Slot:
     """What is known of a value that comes from several places. A size is None where they disagree."""
 
-    def __init__(self, first: Carried) -> None:
+    def __init__(self, first: Carried, *, in_loop: bool = False) -> None:
+        self.in_loop = in_loop
         self.dtype: DType | None = first.dtype if isinstance(first, Tensor) else None
         self.shape: list[Dim | None] = list(first.shape) if isinstance(first, Tensor) else []
 
@@ -53,7 +54,7 @@ class _Slot:
     def put(self, item: Carried) -> ir.Value:
         if not isinstance(item, Tensor):
             return current().index(item)
-        if workaround("opaque-sizes") and None in self.shape:
+        if self.in_loop and None in self.shape and workaround("opaque-sizes"):
             pairs = zip(item.shape, self.shape, strict=True)
             shape = [opaque(dim) if known is None else dim for dim, known in pairs]
             item = Tensor(Gather(item.settled(), tuple(grid(shape))), shape, item.dtype)
@@ -187,7 +188,7 @@ def _loop(
     state: Sequence[Carried], condition: Callable[..., Carried], body: Callable[..., Sequence[Carried]]
 ) -> list[Carried]:
     builder = current()
-    slots = [_Slot(item) for item in state]
+    slots = [_Slot(item, in_loop=True) for item in state]
 
     def arguments(scope: Scope) -> list[ir.Value]:
         return [scope.argument(slot.type) for slot in slots]
