@@ -51,6 +51,15 @@ LATE_FAILURE = function(f"""
   linalg.yield %r : i32
 }} -> {TYPE}""")
 
+# IREE's compiler divides by the inner size.
+COMPILER_CRASH = function(f"""
+%column = tensor.expand_shape %x [[0, 1]] output_shape [3, 1] : {TYPE} into tensor<3x1xi32>
+%a = tensor.empty() : tensor<3x0xi32>
+%b = tensor.empty() : tensor<0x1xi32>
+%c = linalg.matmul ins(%a, %b : tensor<3x0xi32>, tensor<0x1xi32>)
+                   outs(%column : tensor<3x1xi32>) -> tensor<3x1xi32>
+%y = tensor.collapse_shape %c [[0, 1]] : tensor<3x1xi32> into {TYPE}""")
+
 
 def misbehave(how):
     if how == "segfault":

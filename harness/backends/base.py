@@ -46,7 +46,7 @@ class Module:
     entry: str
     result_types: tuple[str, ...]  # as MLIR prints them
     convention: Convention
-    may_be_illegal: bool = False  # holds a dialect that the compiler's input conversion may refuse
+    foreign: bool = False  # not of our lowering, so it may need the compiler's input conversion
 
 
 @dataclass(frozen=True)
@@ -88,16 +88,13 @@ class Target(ABC):
         """Why compiled code cannot run here, or nothing."""
         return ""
 
-    def prepare_for_batch(self, module: Module) -> Path:
-        """Runs the cheap phases in which most failures show, and gives the file to batch. Raises Failure."""
-        raise NotImplementedError
-
-    def compile_batch(self, prepared: Sequence[tuple[Path, Module]], out: Path) -> list[Binary]:
+    def compile_batch(self, modules: Sequence[Module], out: Path) -> list[Binary]:
         """Raises BatchFailure."""
         raise NotImplementedError
 
 
 class BatchFailure(Exception):
-    def __init__(self, suspects: Sequence[int] = ()) -> None:
+    def __init__(self, suspects: Sequence[int] = (), *, early: bool = False) -> None:
         super().__init__()
         self.suspects = suspects  # positions in the batch that the diagnostics point to
+        self.early = early  # in the input conversion, so that another try costs little

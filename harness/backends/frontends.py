@@ -129,7 +129,7 @@ def _torch_mlir(model: OnnxModel | TorchModel, config: Config, path: Path) -> Mo
     text = path.with_suffix(".mlir")
     limits = mlir_files.NOTHING_ELIDED
     text.write_text(operation.get_asm(print_generic_op_form=generic, **limits), encoding="utf-8")
-    return Module(text, *mlir_files.entry_point(operation), PlainTensors(declared), may_be_illegal=True)
+    return Module(text, *mlir_files.entry_point(operation), PlainTensors(declared), foreign=True)
 
 
 def _from_text(text: str, folder: Path) -> Module:
@@ -144,4 +144,4 @@ def _from_text(text: str, folder: Path) -> Module:
 
 def _foreign(path: Path, operation: Any) -> Module:
     entry, result_types = mlir_files.entry_point(operation)
-    return Module(path, entry, result_types, PlainTensors(result_types), may_be_illegal=True)
+    return Module(path, entry, result_types, PlainTensors(result_types), foreign=True)

@@ -6,8 +6,10 @@ import ctypes
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
@@ -19,11 +21,20 @@ from harness.results import Outcome
 ELIDE_CONSTANTS = ("--mlir-elide-elementsattrs-if-larger=16", "--mlir-elide-resource-strings-if-larger=64")
 # The heading of the dump is the only place where MLIR names the pass that failed.
 _DIAGNOSTICS = ("--mlir-print-ir-after-failure", "--mlir-print-op-on-diagnostic=false", *ELIDE_CONSTANTS)
-_THREADS_FROM_BYTES = 1 << 20  # below this, threads cost more than they save
+_LARGE_BYTES = 1 << 20
 _MAX_LOG = 1 << 22
 _MACHINE_TROUBLE = re.compile(
     r"No space left|Permission denied|Too many open|temporarily unavailable|exit code"
 )
+
+# Many passes set up patterns for every loaded op, so a plugin that is not needed still costs time.
+_INPUT_PLUGINS = ("input_stablehlo", "input_torch", "input_tosa")
+_GPU_PLUGINS = {
+    "hal_target_cuda": "cuda",
+    "hal_target_metal_spirv": "metal",
+    "hal_target_rocm": "hip|rocm|amdgpu",
+    "hal_target_vulkan_spirv": "vulkan",
+}
 
 
 class CompileFailure(Failure):
@@ -35,25 +46,36 @@ class CompileFailure(Failure):
             self.diagnostics = without_dump(log)
 
 
+@dataclass(frozen=True)
+class Step:
+    source: Path
+    out: Path
+    start: str = ""  # phases, as for `--compile-from` and `--compile-to`
+    stop: str = ""
+    foreign: bool = True  # the source may hold torch, TOSA or StableHLO ops
+    batch: bool = False  # a crash is to be survived, since it says nothing about any one case
+
+
 class Compiler(Protocol):
-    def compile(self, source: Path, out: Path, *, start: str = "", stop: str = "") -> None:
-        """`start` and `stop` are phases, as for `--compile-from` and `--compile-to`. Raises Failure."""
+    def compile(self, step: Step) -> None:
+        """Raises Failure."""
 
 
 class Program:
     def __init__(self, program: str, flags: Sequence[str]) -> None:
         self._command = [program, *flags, *_DIAGNOSTICS]
 
-    def compile(self, source: Path, out: Path, *, start: str = "", stop: str = "") -> None:
-        phases = [f"--compile-{end}={phase}" for end, phase in (("from", start), ("to", stop)) if phase]
+    def compile(self, step: Step) -> None:
+        ends = (("from", step.start), ("to", step.stop))
+        phases = [f"--compile-{end}={phase}" for end, phase in ends if phase]
         with tempfile.TemporaryFile() as log:
-            command = [*self._command, *phases, str(source), "-o", str(out)]
+            command = [*self._command, *phases, str(step.source), "-o", str(step.out)]
             code = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             log.seek(0)
             text = log.read(_MAX_LOG).decode(errors="replace")
         if fatal_signal := _signal_behind(code):
             raise death(-fatal_signal, text)
-        if code or not out.exists():
+        if code or not step.out.exists():
             raise CompileFailure(text or f"exit status {code} and no output")
 
 
@@ -75,31 +97,68 @@ class Library:
 
         self._api, self._log = ctypes_dl, log
         ctypes_dl._initializeGlobalCL("iree-compile", *flags, *_DIAGNOSTICS)
+        self._may_drop_plugins = not any(flag.startswith("--iree-plugin") for flag in flags)
+        self._unused_targets = [
+            plugin for plugin, words in _GPU_PLUGINS.items() if not re.search(words, " ".join(flags))
+        ]
 
-    def compile(self, source: Path, out: Path, *, start: str = "", stop: str = "") -> None:
+    def compile(self, step: Step) -> None:
+        if step.batch and sys.platform == "linux":
+            self._in_child(step)
+        else:
+            self._here(step)
+
+    def _in_child(self, step: Step) -> None:
+        """The child has none of this process's threads, so it must not use the compiler's pool."""
+        log_start = self._log.stat().st_size
+        if (child := os.fork()) == 0:
+            try:
+                self._here(step)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        if os.waitpid(child, 0)[1]:
+            raise CompileFailure(self._read_log(log_start))
+
+    def _here(self, step: Step) -> None:
         api, log_start = self._api, self._log.stat().st_size
-        with api.Session() as session, session.invocation() as invocation:
-            if source.stat().st_size < _THREADS_FROM_BYTES:
+        small = step.batch or step.source.stat().st_size < _LARGE_BYTES
+        with api.Session() as session:
+            session.set_flags(*(f"--iree-plugin=-{name}" for name in self._idle_plugins(step, small)))
+            if small:  # threads would cost more than they save
                 session.context.enable_multithreading(False)
-            invocation.enable_console_diagnostics()
-            for end, phase in (("From", start), ("To", stop)):
-                if phase:
-                    set_phase = getattr(api._dylib, f"ireeCompilerInvocationSetCompile{end}Phase")
-                    set_phase(ctypes.c_void_p(invocation._inv_p), phase.encode())
-            if invocation.parse_source(api.Source.open_file(session, str(source))) and invocation.execute():
-                with api.Output.open_file(str(out)) as output:
+            with session.invocation() as invocation:
+                invocation.enable_console_diagnostics()
+                for end, phase in (("From", step.start), ("To", step.stop)):
+                    if phase:
+                        set_phase = getattr(api._dylib, f"ireeCompilerInvocationSetCompile{end}Phase")
+                        set_phase(ctypes.c_void_p(invocation._inv_p), phase.encode())
+                source = api.Source.open_file(session, str(step.source))
+                if not (invocation.parse_source(source) and invocation.execute()):
+                    raise CompileFailure(self._read_log(log_start))
+                with api.Output.open_file(str(step.out)) as output:
+                    write = invocation.output_ir_bytecode if step.stop else invocation.output_vm_bytecode
                     try:
-                        (invocation.output_ir_bytecode if stop else invocation.output_vm_bytecode)(output)
+                        write(output)
                     except ValueError as error:
                         raise CompileFailure(f"{self._read_log(log_start)}\nerror: {error}") from None
                     output.keep()
-                return
-        raise CompileFailure(self._read_log(log_start))
+
+    def _idle_plugins(self, step: Step, small: bool) -> list[str]:
+        """A large module keeps the input plugins, so that the frontends' compile times can be compared."""
+        if not self._may_drop_plugins or _names_targets(step.source):
+            return []
+        return [*self._unused_targets, *(_INPUT_PLUGINS if small and not step.foreign else ())]
 
     def _read_log(self, offset: int) -> str:
         with self._log.open("rb") as file:
             file.seek(offset)
             return file.read(_MAX_LOG).decode(errors="replace")
+
+
+def _names_targets(source: Path) -> bool:
+    """A user's own MLIR may ask for a device that the flags do not."""
+    return source.suffix == ".mlir" and b"#hal." in source.read_bytes()
 
 
 def installed_program() -> str:

@@ -15,7 +15,7 @@ from harness.backends import iree_compiler, iree_runtime, mlir_files
 from harness.backends.base import BatchFailure, Binary, Failure, Function, Module, Target
 from harness.backends.config import Config
 from harness.backends.element_types import DTYPES, dtype_of, signless_name
-from harness.backends.iree_compiler import CompileFailure
+from harness.backends.iree_compiler import CompileFailure, Step
 
 _RETYPING_FLAG = re.compile(r"--iree-input-(?:de|pro)mote-(\w+)-to-(\w+)(?:=(?:true|1))?")
 
@@ -49,34 +49,38 @@ class IreeTarget(Target):
         return iree_runtime.absent_device(self._config.device)
 
     def compile(self, module: Module, out: Path) -> Binary:
-        self._compiler.compile(self._readable(module.path), out)
+        self._compiler.compile(Step(self._readable(module.path), out, foreign=module.foreign))
         return Binary(out, module.entry)
 
     def _readable(self, source: Path) -> Path:
         """Another build of the compiler is likelier to read our text than our bytecode."""
         return mlir_files.portable_copy(source, source.parent) if self._config.compiler else source
 
-    def prepare_for_batch(self, module: Module) -> Path:
-        if not (module.may_be_illegal and self._in_process):
-            return module.path
-        converted = module.path.with_name("converted.mlirbc")
-        self._compiler.compile(module.path, converted, stop="input")
-        return converted
-
-    def compile_batch(self, prepared: Sequence[tuple[Path, Module]], out: Path) -> list[Binary]:
-        converted = {path != module.path for path, module in prepared}
-        if len(converted) > 1:
-            raise BatchFailure
-        source = out.with_suffix(".mlirbc")
+    def compile_batch(self, modules: Sequence[Module], out: Path) -> list[Binary]:
+        source, foreign = out.with_suffix(".mlirbc"), any(module.foreign for module in modules)
         try:
-            mlir_files.join([path for path, _ in prepared], source)
-            self._compiler.compile(self._readable(source), out, start="input" if converted.pop() else "")
-        except CompileFailure as failure:
-            raise BatchFailure(mlir_files.positions_named(failure.log)) from None
-        except (Failure, ValueError):
+            mlir_files.join([module.path for module in modules], source)
+        except ValueError:
             raise BatchFailure from None
-        names = [mlir_files.batch_symbol(i, module.entry) for i, (_, module) in enumerate(prepared)]
+        if foreign and self._in_process:
+            # Most failures show in this step, and the rest is quicker without the input dialects loaded.
+            converted = out.with_name("converted.mlirbc")
+            self._batch_step(Step(source, converted, stop="input", batch=True))
+            # A cast that is left over fails only in the very last pass.
+            if suspects := mlir_files.positions_holding(converted, "unrealized_conversion_cast"):
+                raise BatchFailure(suspects, early=True)
+            self._batch_step(Step(converted, out, start="input", foreign=False, batch=True))
+        else:
+            self._batch_step(Step(self._readable(source), out, foreign=foreign, batch=True))
+        names = [mlir_files.batch_symbol(i, module.entry) for i, module in enumerate(modules)]
         return [Binary(out, name, shared=True) for name in names]
+
+    def _batch_step(self, step: Step) -> None:
+        try:
+            self._compiler.compile(step)
+        except Failure as failure:
+            log = failure.log if isinstance(failure, CompileFailure) else ""
+            raise BatchFailure(mlir_files.positions_blamed(log), early=bool(step.stop)) from None
 
     def load(self, binary: Binary, module: Module) -> Function:
         function = iree_runtime.load(binary, self._config.device)

@@ -15,6 +15,7 @@ from harness.files import link_or_copy
 NOTHING_ELIDED = {"large_elements_limit": 2**62, "large_resource_limit": 2**62}
 _MAX_AS_TEXT = 4 << 20
 _BATCH_SYMBOL = re.compile(r"\bcase(\d+)__")
+_LOG_PART = re.compile(r"IR Dump After|\berror: ")
 
 
 def new_context(*dialects: str) -> ir.Context:
@@ -72,9 +73,18 @@ def batch_symbol(position: int, name: str) -> str:
     return f"case{position}__{name}"
 
 
-def positions_named(text: str) -> list[int]:
-    """The members of a batch whose symbols appear in `text`."""
-    return sorted({int(position) for position in _BATCH_SYMBOL.findall(text)})
+def positions_blamed(log: str) -> list[int]:
+    """The members of a batch that an error or an IR dump is about alone. Outer passes dump them all."""
+    named = [set(_BATCH_SYMBOL.findall(part)) for part in _LOG_PART.split(log)]
+    return sorted({int(position) for part in named if len(part) == 1 for position in part})
+
+
+def positions_holding(path: Path, op_name: str) -> list[int]:
+    """The members of a batch, in bytecode, that have an op of this name."""
+    if op_name.encode() not in path.read_bytes():
+        return []
+    texts = (str(op) for op in parse(path).body)
+    return sorted({int(n) for text in texts if op_name in text for n in _BATCH_SYMBOL.findall(text)[:1]})
 
 
 def join(paths: Sequence[Path], out: Path) -> None:

@@ -8,6 +8,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from harness.runner import artifacts
 from harness.runner.compare import compare
 from harness.runner.messages import Evaluation, Task
 from harness.runner.settings import Settings
+from harness.runner.timing import best_time
 
 _M_PERTURB = -6
 _MALLOPT = ctypes.CDLL(None).mallopt if platform.libc_ver()[0] == "glibc" else None
@@ -113,9 +115,7 @@ class Attempt:
                 continue
             self.result.reference = reference.name
             if self._settings.time_inference and not self._expected:
-                start = time.perf_counter()
-                reference.run(inputs)
-                self.result.timings["reference_inference"] = time.perf_counter() - start
+                self.result.timings["reference_inference"] = best_time(partial(reference.run, inputs))
             return outputs
         if not failures:
             raise Failure("no reference", "the case has neither stored outputs nor a reference")
@@ -154,9 +154,8 @@ class Attempt:
                 weak.append(self._compare(inputs, self._outputs[-1], self._expected[self._data_set]))
         if self._settings.time_inference:
             with self.stage(Stage.RUN):
-                arguments, start = self.module.convention.pack(self._inputs[0]), time.perf_counter()
-                function(arguments)
-                self.result.timings["inference"] = time.perf_counter() - start
+                arguments = self.module.convention.pack(self._inputs[0])
+                self.result.timings["inference"] = best_time(partial(function, arguments))
         self.result.outcome, self.result.stage, self.result.weak = Outcome.PASS, Stage.COMPARE, all(weak)
 
     def _compare(self, inputs: Sequence[Data], actual: list[Data], expected: list[Data]) -> bool:

@@ -1,4 +1,4 @@
-"""Compiled modules and compile errors on disk, by MLIR content, flags and compiler build.
+"""Compiled modules and compile errors on disk, by MLIR content, flags and compiler build; and exports.
 
 An entry is a small JSON file that names a module, which the cases of one batch share. Every file carries
 its checksum and appears by a rename, so runs need no locks, and a damaged or evicted file is only a miss.
@@ -22,6 +22,7 @@ from harness.files import link_or_copy
 FORMAT_VERSION = 1
 _LARGEST_SHARE = 0.25  # of the limit: one model must not push out everything else
 _AFTER_TRIM = 0.8
+_CHECKSUM_BYTES = 32
 
 
 def file_digest(path: Path) -> str:
@@ -31,6 +32,10 @@ def file_digest(path: Path) -> str:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+
+
+def _keyed_checksum(key: str, content: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + hashlib.sha256(content).digest()).digest()
 
 
 class CompileCache:
@@ -79,6 +84,24 @@ class CompileCache:
         self._publish(self.folder / f"{checksum}.vmfb", path)
         for key, binary in binaries.items():
             self._put_entry(self._entry_path(key, binary.shared), {"module": checksum, "entry": binary.entry})
+        self._count(size)
+
+    def read(self, key: str) -> bytes | None:
+        """What a case has kept with `write`."""
+        path = self.folder / f"{key}.export"
+        with suppress(OSError), path.open("rb") as file:
+            checksum, content = file.read(_CHECKSUM_BYTES), file.read()
+            if checksum == _keyed_checksum(key, content):
+                os.utime(path)
+                return content
+        return None
+
+    def write(self, key: str, content: bytes) -> None:
+        if len(content) <= self._limit * _LARGEST_SHARE:
+            self._publish(self.folder / f"{key}.export", _keyed_checksum(key, content) + content)
+            self._count(len(content))
+
+    def _count(self, size: int) -> None:
         self._written += size
         if self._written > self._limit * (1 - _AFTER_TRIM) / 4:
             self.trim()

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.backends.base import BatchFailure, Binary, Failure, Target
+from harness.cases.reuse import keeping_in
 from harness.results import Stage
 from harness.runner.attempt import Attempt
 from harness.runner.cache import CompileCache
@@ -31,7 +32,6 @@ class _Item:
     position: int
     attempt: Attempt
     key: str = ""
-    prepared: Path = Path()
 
 
 class Pipeline:
@@ -39,7 +39,8 @@ class Pipeline:
         self, target: Target, settings: Settings, scratch: Path, send: Callable[[Began | Finished], None]
     ) -> None:
         self._target, self._settings, self._scratch, self._send = target, settings, scratch, send
-        self._cache = CompileCache(settings.cache_limit) if settings.cache and target.identity() else None
+        self._exports = CompileCache(settings.cache_limit) if settings.cache else None
+        self._cache = self._exports if target.identity() else None
 
     def run(self, job: Job) -> None:
         self._job, self._folder = job, Path(tempfile.mkdtemp(dir=self._scratch))
@@ -60,7 +61,8 @@ class Pipeline:
         )
         item = _Item(position, attempt)
         try:
-            attempt.prepare()
+            with keeping_in(self._exports):
+                attempt.prepare()
         except Failure as failure:
             self._finish(item, failure)
             return None
@@ -73,10 +75,8 @@ class Pipeline:
             self._alone(item, known)
         elif binary := known or self._cached(item, shared=True):
             self._check_hopefully(item, binary)
-        elif len(self._job.tasks) < _MIN_BATCH:
-            self._alone(item)
         else:
-            return self._prepare_for_batch(item)
+            return item
         return None
 
     def _may_share(self, attempt: Attempt) -> bool:
@@ -89,17 +89,6 @@ class Pipeline:
         item.attempt.result.cached = known is not None
         return known
 
-    def _prepare_for_batch(self, item: _Item) -> _Item | None:
-        try:
-            with item.attempt.stage(Stage.COMPILE):
-                item.prepared = self._target.prepare_for_batch(item.attempt.module)
-        except Failure as failure:
-            # These phases ran on this case alone, so the failure needs no confirming.
-            self._remember(item, failure)
-            self._alone(item, failure)
-            return None
-        return item
-
     def _compile_together(self, items: list[_Item]) -> None:
         if len(items) < _MIN_BATCH:
             for item in items:
@@ -108,9 +97,9 @@ class Pipeline:
         self._send(Began(None))
         out, start = Path(tempfile.mkdtemp(dir=self._folder), "batch.vmfb"), time.perf_counter()
         try:
-            binaries = self._target.compile_batch([(i.prepared, i.attempt.module) for i in items], out)
+            binaries = self._target.compile_batch([item.attempt.module for item in items], out)
         except BatchFailure as failure:
-            self._split(items, set(failure.suspects))
+            self._split(items, failure)
             return
         share = (time.perf_counter() - start) / len(items)
         if self._cache:
@@ -119,15 +108,15 @@ class Pipeline:
             item.attempt.add_time(Stage.COMPILE, share)
             self._check_hopefully(item, binary)
 
-    def _split(self, items: list[_Item], suspects: set[int]) -> None:
-        """The compiler stops at its first failure, so the rest may hide more: they go on in two halves."""
-        if len(suspects) > len(items) / 2:
-            suspects = set()
+    def _split(self, items: list[_Item], failure: BatchFailure) -> None:
+        """The rest may hide more failures. Where finding one is costly, or none is named, it is halved."""
+        suspects = set(failure.suspects)
         rest = [item for i, item in enumerate(items) if i not in suspects]
         for item in (item for i, item in enumerate(items) if i in suspects):
             self._alone(item)
-        self._compile_together(rest[: len(rest) // 2])
-        self._compile_together(rest[len(rest) // 2 :])
+        middle = 0 if failure.early and suspects else len(rest) // 2
+        self._compile_together(rest[:middle])
+        self._compile_together(rest[middle:])
 
     def _check_hopefully(self, item: _Item, binary: Binary | Failure) -> None:
         """The quick way, which writes no artifacts and can end only in a pass."""

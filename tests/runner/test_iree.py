@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from troubled_cases import LATE_FAILURE, MlirCase
+from troubled_cases import COMPILER_CRASH, LATE_FAILURE, MlirCase
 
 from harness.backends import get_config
-from harness.backends.iree_compiler import build_identity
+from harness.backends.frontends import import_model
+from harness.backends.iree_compiler import build_identity, installed_program
 from harness.cases.case import DataSet
 from harness.cases.onnx.case import InMemoryOnnxCase
 from harness.errors import UsageError
@@ -51,6 +52,41 @@ def test_a_batch_keeps_its_cases_apart_and_a_failure_names_its_pass(pool):
     assert (late.outcome, late.stage) == ("error", "compile")
     assert late.message.startswith(f"pass {late.signature.partition(':')[0]} failed")
     assert "math.ipowi" in (pool.settings.out / late.artifacts / "module.mlir").read_text()
+
+
+def test_a_refusal_or_a_crash_in_a_batch_leaves_the_others_in_it(pool):
+    x, words = np.float32([-1, 2]), np.array(["a", "b"], object)
+    graph = "g (float[2] x) => (float[2] y) <float k = {{{}}}> {{ y = Mul(x, k) }}"
+    strings = "g (string[2] x) => (string[2] y) { y = StringNormalizer(x) }"
+    for odd, outcome, others in (
+        (
+            onnx_case("odd", strings, [words], [words]),
+            "error",
+            [onnx_case(str(k), graph.format(k), [x], [x * k]) for k in (2, 3, 4)],
+        ),
+        (
+            MlirCase(id="odd", text=COMPILER_CRASH),
+            "crash",
+            [MlirCase(id=str(n), amount=n) for n in (11, 12, 13)],
+        ),
+    ):
+        batched = len(list(Path(os.environ["HARNESS_CACHE_DIR"]).glob("compiled-*/*.batch")))
+        results = {r.case: r.outcome for r in pool.run_all(Task(case, UPSTREAM) for case in (odd, *others))}
+        assert results == {"odd": outcome} | {case.id: "pass" for case in others}
+        assert len(list(Path(os.environ["HARNESS_CACHE_DIR"]).glob("compiled-*/*.batch"))) >= batched + 2
+
+
+def test_the_module_is_the_one_that_the_stock_compiler_writes(tmp_path, monkeypatch):
+    monkeypatch.setenv("HARNESS_CACHE_DIR", str(tmp_path))
+    x = np.float32([[1, 2], [3, 4]])
+    case = onnx_case("square", "g (float[2,2] x) => (float[2,2] y) { y = MatMul(x, x) }", [x], [x @ x])
+    config = get_config("native-cpu")
+    with Pool() as pool:
+        assert pool.run(case, config).outcome == "pass"
+    module = import_model(case.load().model, config, tmp_path)
+    subprocess.run([installed_program(), module.path, *config.flags, "-o", tmp_path / "stock"], check=True)
+    [ours] = tmp_path.glob("compiled-*/*.vmfb")
+    assert ours.read_bytes() == (tmp_path / "stock").read_bytes()
 
 
 def test_signs_come_from_the_module_and_stock_tools_show_a_mismatch(pool):

@@ -37,11 +37,8 @@ class Recording(Target):
         out.write_text(str(amount))
         return Binary(out, "0")
 
-    def prepare_for_batch(self, module):
-        return module.path
-
-    def compile_batch(self, prepared, out):
-        amounts = [self.amount(module) for _, module in prepared]
+    def compile_batch(self, modules, out):
+        amounts = [self.amount(module) for module in modules]
         self.compiles.append(amounts)
         if REFUSED in amounts:
             raise BatchFailure

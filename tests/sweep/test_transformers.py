@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from onnx_samples import cases, load_path
 
+from harness.cases.onnx.references import references
 from harness.errors import LoadError, SkipCase
 
 torch = pytest.importorskip("torch")
@@ -44,6 +45,15 @@ def read(folder):
 
     entry = cases(folder)[0].entry
     return read_pretrained(fetch(entry), entry)
+
+
+def test_the_dynamic_onnx_route_gives_one_graph_for_both_sizes(suite, bert):
+    subject = load_path(suite(ENTRY + 'routes = ["onnx-dynamic"]'))
+    [engine, _] = references(subject.model)
+    assert [data.inputs[0].shape for data in subject.data_sets] == [(2, 16), (3, 23)]
+    for ids, mask in (data.inputs for data in subject.data_sets):
+        wanted = bert(torch.tensor(ids), attention_mask=torch.tensor(mask))[0].detach()
+        np.testing.assert_allclose(engine.run([ids, mask])[0], wanted, atol=1e-5)
 
 
 def test_a_dynamic_route_runs_at_two_sizes_against_the_saved_model(suite, bert):

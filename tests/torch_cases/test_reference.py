@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from harness.cases.reuse import keeping_in
 from harness.errors import LoadError
+from harness.runner.cache import CompileCache
 from harness.runner.compare import compare
 
 STATEFUL = """
@@ -185,3 +187,23 @@ def test_a_wrong_onnx_export_is_not_blamed_on_a_compiler(case_file, load):
         """)
     with pytest.raises(LoadError, match="the ONNX export differs from PyTorch under onnxruntime"):
         load(path, settings={"route": "onnx"})
+
+
+def test_an_onnx_export_is_reused_only_for_the_same_graph_and_weights(case_file, load, tmp_path, monkeypatch):
+    import torch
+
+    exports, export = [], torch.onnx.export
+    monkeypatch.setattr(torch.onnx, "export", lambda *a, **k: exports.append(1) or export(*a, **k))
+    cache = CompileCache(1 << 30, tmp_path / "cache")
+
+    def count_after(weight="1.0", op="+", size=3):
+        body = f"W = torch.full([1], {weight})\n@case(torch.randn({size}))\ndef f(x): return x {op} W"
+        with keeping_in(cache):
+            load(case_file(body), settings={"route": "onnx"})
+        return len(exports)
+
+    assert [count_after(), count_after()] == [1, 1]
+    assert [count_after(weight="2.25"), count_after(op=" *"), count_after(size=400)] == [2, 3, 4]
+    for file in cache.folder.iterdir():
+        file.write_bytes(file.read_bytes()[:-1])
+    assert count_after() == 5

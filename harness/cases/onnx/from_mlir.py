@@ -25,7 +25,7 @@ _GRAPH = onnx.defs.OpSchema.AttrType.GRAPH
 def read_mlir(path: Path) -> OnnxModel | MlirModel:
     """MLIR that is not wholly ONNX ops, or whose weights are left out, has no graph and is only compiled."""
     text = _read_text(path)
-    with ir.Context():
+    with ir.Context(load_on_create_dialects=()):
         try:
             module = ir.Module.parse(text)
         except ir.MLIRError as error:

@@ -2,25 +2,53 @@
 
 from __future__ import annotations
 
+import hashlib
+import inspect
+import os
 from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
 
+import onnx
 import torch
+from torch.export import ExportedProgram
 
 from harness.cases.case import OnnxModel, Subject, TorchModel
 from harness.cases.onnx.references import references
+from harness.cases.reuse import reused
 from harness.cases.torch.export import brief, quietly
 from harness.cases.torch.flatten import flatten
 from harness.errors import LoadError, SkipCase
 from harness.runner.compare import compare
 
+_EXPORTER = ("torch", "onnx", "onnxscript", "onnx-ir", "numpy")
+_OWN_OPS = ("aten.", "prims.", "higher_order.")  # what any other op expands to can change unseen
+
 
 def through_onnx(subject: Subject) -> Subject:
     assert isinstance(subject.model, TorchModel)
+    program = subject.model.program
+    if all(op.startswith(_OWN_OPS) for op in subject.ops):
+        model = onnx.load_model_from_string(reused(lambda: _fingerprint(program), lambda: _export(program)))
+    else:
+        model = onnx.load_model_from_string(_export(program))
+    _check_export(OnnxModel(model), subject)
+    return replace(
+        subject,
+        model=OnnxModel(model),
+        ops=sorted({node.op_type for node in model.graph.node}),
+        opsets={entry.domain: entry.version for entry in model.opset_import},
+    )
+
+
+def _export(program: ExportedProgram) -> bytes:
     try:
         # Flattened first, since the exporter drops the new values of what is mutated.
-        program = flatten(subject.model.program, {})
+        program = flatten(program, {})
         with quietly():
-            model = torch.onnx.export(program, (), dynamo=True, verbose=False).model_proto
+            content = torch.onnx.export(
+                program, (), dynamo=True, verbose=False
+            ).model_proto.SerializeToString()
     except Exception as error:
         cause: BaseException = error
         while cause.__cause__ is not None:
@@ -29,13 +57,29 @@ def through_onnx(subject: Subject) -> Subject:
     ends = [*program.graph.find_nodes(op="placeholder"), *program.graph.output_node().all_input_nodes]
     if any(isinstance(value := node.meta.get("val"), torch.Tensor) and value.is_complex() for node in ends):
         raise SkipCase("PyTorch cannot export it to ONNX: complex inputs and outputs become pairs of reals")
-    _check_export(OnnxModel(model), subject)
-    return replace(
-        subject,
-        model=OnnxModel(model),
-        ops=sorted({node.op_type for node in model.graph.node}),
-        opsets={entry.domain: entry.version for entry in model.opset_import},
+    return bytes(content)
+
+
+def _fingerprint(program: ExportedProgram) -> str:
+    """Of the graph, its weights, and the code that exports it."""
+    graph = program.graph_module.print_readable(print_output=False, include_stride=True)
+    versions = [
+        (package.name, package.version) for name in _EXPORTER for package in metadata.distributions(name=name)
+    ]
+    digest = hashlib.sha256(
+        repr((graph, program.graph_signature, program.range_constraints, versions)).encode()
     )
+    for file in (__file__, inspect.getfile(flatten)):
+        digest.update(Path(file).read_bytes())
+    for name, value in (*program.state_dict.items(), *program.constants.items()):
+        digest.update(name.encode())
+        if isinstance(value, torch.Tensor) and value.layout == torch.strided:
+            digest.update(
+                value.detach().resolve_conj().resolve_neg().reshape(-1).contiguous().view(torch.uint8).numpy()
+            )
+        else:
+            digest.update(os.urandom(16))  # its contents cannot be seen, so it matches nothing
+    return digest.hexdigest()
 
 
 def _check_export(model: OnnxModel, subject: Subject) -> None:

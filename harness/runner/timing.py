@@ -1,0 +1,19 @@
+"""Timing a call on a machine that is doing other things too."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+_CALLS = 5
+_ENOUGH_SECONDS = 2.0
+
+
+def best_time(call: Callable[[], object]) -> float:
+    """The least of a few calls, since whatever disturbs one can only add to its time."""
+    times: list[float] = []
+    while len(times) < _CALLS and sum(times) < _ENOUGH_SECONDS:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
