@@ -13,6 +13,7 @@ WORKAROUNDS: dict[str, str] = {
     "loop-operands": "a widening op is copied into a kernel that indexes it in a loop, and put on the stack",
     "column-slices": "a slice with gaps along its last axis does not compile where it is indexed",
     "single-window": "a lone window that leaves the end of its axis unused does not compile",
+    "uniform-matmul": "a matrix of one value times a transposed one does not compile",
     "safe-divisor": "an integer division by zero kills the process",
     "f16-casts": "casts between f32 and f16 lose subnormals on the generic CPU",
     "bf16-casts": "a cast to bf16 and back is folded away, and the rounding with it",

@@ -6,9 +6,11 @@ from lowering.support import assert_same, compile_lowered, floats, run_core
 
 from harness.cases import discover
 from harness.lowering import Profile, lower_onnx
+from harness.lowering.core.contraction import matmul
 from harness.lowering.core.control import repeat
-from harness.lowering.core.creation import full
+from harness.lowering.core.creation import constant, full
 from harness.lowering.core.dtypes import int64
+from harness.lowering.core.layout import swap_axes
 from harness.lowering.core.ordering import search_sorted
 from harness.lowering.core.slicing import concat
 
@@ -55,3 +57,20 @@ def test_loop_operands():
         assert_same(run_core(search, ordered, values, dynamic=dynamic), [np.searchsorted(ordered, values)])
     with pytest.raises(RuntimeError, match="cannot compile"):
         run_core(search, ordered, values, profile=Profile.named("default", ["loop-operands"]))
+
+
+def test_uniform_matmul():
+    twos, w = np.full((100, 256), 2, np.float32), floats(256, 256)
+    w[3, 5] = np.inf
+
+    def products(v):
+        stored = full(twos.shape, 2.0).settled()
+        left = [stored, constant(twos), full([3, 1, 256], 0.0)]
+        return [*(matmul(a, swap_axes(v)) for a in left), matmul(v, swap_axes(stored))]
+
+    with np.errstate(invalid="ignore"):
+        expected = [twos @ w.T, twos @ w.T, np.zeros((3, 1, 256), np.float32) @ w.T, w @ twos.T]
+    assert_same(run_core(products, w), expected)
+    faulty = Profile.named("default", ["uniform-matmul"])
+    with pytest.raises(RuntimeError, match="cannot compile"):
+        run_core(lambda v: [matmul(full(twos.shape, 0.0), swap_axes(v))], w, profile=faulty)

@@ -7,11 +7,12 @@ from collections.abc import Hashable, Sequence
 from iree.compiler import ir
 
 from harness.lowering.core import kernel, scalar
-from harness.lowering.core.builder import current, segments
-from harness.lowering.core.creation import full
+from harness.lowering.core.builder import current, segments, workaround
+from harness.lowering.core.creation import constant, full
 from harness.lowering.core.dims import Dim, Shape, broadcast_dim, product, same_dim
 from harness.lowering.core.elementwise import imag, make_complex, promoted, real, rounded
 from harness.lowering.core.layout import broadcast_shapes, flatten, squeeze, view, with_shape
+from harness.lowering.core.nodes import Constant, fill_of
 from harness.lowering.core.reduction import reduce_sum
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
@@ -55,6 +56,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     rows, inner, columns = a.shape[-2], same_dim(a.shape[-1], b.shape[-2]), b.shape[-1]
     a, b = with_shape(a, (*a.shape[:-1], inner)), with_shape(b, (*b.shape[:-2], inner, columns))
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    if workaround("uniform-matmul") and (sums := _with_uniform(a, b)) is not None:
+        return rounded(sums.expand((*batch, rows, columns)), dtype)
     if product(b.shape[:-2]) == 1:
         a = flatten(a, 0, a.rank - 1)
         result = contract("linalg.matmul", a, b.reshape((inner, columns)), (a.shape[0], columns))
@@ -62,6 +65,21 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         a, b = (flatten(x.expand((*batch, *x.shape[-2:])), 0, len(batch)) for x in (a, b))
         result = contract("linalg.batch_matmul", a, b, (product(batch), rows, columns))
     return rounded(result.reshape((*batch, rows, columns)), dtype)
+
+
+def _with_uniform(a: Tensor, b: Tensor) -> Tensor | None:
+    """Where one matrix is a single value throughout, the product's rows or its columns are all alike."""
+    for uniform, other, axis in ((a, b, -2), (b, a, -1)):
+        if (element := _only_element(uniform)) is not None:
+            return reduce_sum(other * element, axis, keepdims=True)
+    return None
+
+
+def _only_element(x: Tensor) -> Tensor | None:
+    if isinstance(x.node, Constant) and (array := x.constant()) is not None and array.size > 1:
+        first = array.flat[0]
+        return constant(first, x.dtype) if first == array.flat[-1] and (array == first).all() else None
+    return fill_of(x)
 
 
 def einsum(terms: Sequence[tuple[Tensor, Sequence[Hashable]]], output: Sequence[Hashable]) -> Tensor:

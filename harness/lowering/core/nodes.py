@@ -21,6 +21,7 @@ Affine: TypeAlias = tuple[tuple[int, int], ...]
 class Buffer:
     value: Any
     direct: Tensor | None = None  # the same elements, in the form to read at computed indices
+    fill: Tensor | None = None  # of rank 0, if every element is known to be this one
 
 
 @dataclass(eq=False)
@@ -88,3 +89,10 @@ def has_direct_form(x: Tensor) -> bool:
     while isinstance(x.node, View):
         x = x.node.source
     return isinstance(x.node, Buffer) and x.node.direct is not None
+
+
+def fill_of(x: Tensor) -> Tensor | None:
+    """The tensor of rank 0 that `x` is a broadcast of, if it is one."""
+    while isinstance(x.node, View) and x.rank:
+        x = x.node.source
+    return x if x.rank == 0 else x.node.fill if isinstance(x.node, Buffer) else None

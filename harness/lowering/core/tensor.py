@@ -12,7 +12,7 @@ from harness.lowering.core import folding, kernel
 from harness.lowering.core.builder import current
 from harness.lowering.core.dims import ANY, FLAG, Dim, Shape, Sym, is_static, product, symbol
 from harness.lowering.core.dtypes import DType, int64
-from harness.lowering.core.nodes import Buffer, Constant, Iota, Node, has_direct_form
+from harness.lowering.core.nodes import Buffer, Constant, Iota, Node, fill_of, has_direct_form
 from harness.lowering.errors import Malformed, Refuse
 
 # Python numbers and run-time integers take the type of the tensor that they meet.
@@ -87,7 +87,7 @@ class Tensor:
             return self if self.wide is None else Tensor(self.node, self.shape, self.dtype)
         array = folding.fold(self)
         direct = self if has_direct_form(self) else None  # the compiler sees through a mere copy
-        node = Buffer(self.value, direct) if array is None else Constant(array)
+        node = Buffer(self.value, direct, fill_of(self)) if array is None else Constant(array)
         return Tensor(node, self.shape, self.dtype)
 
     def constant(self) -> np.ndarray | None:
