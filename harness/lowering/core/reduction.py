@@ -1,4 +1,4 @@
-"""Reductions. Small floats accumulate in float32."""
+"""Reductions. Small floats accumulate in float32, and long sums in float64."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from harness.lowering.core import folding, kernel
 from harness.lowering.core.creation import full
 from harness.lowering.core.dims import is_static, product
-from harness.lowering.core.dtypes import bool_, int32
+from harness.lowering.core.dtypes import bool_, float32, float64, int32
 from harness.lowering.core.elementwise import (
     add,
     imag,
@@ -32,6 +32,7 @@ Axes: TypeAlias = int | Iterable[int] | None  # None: all
 Combine: TypeAlias = Callable[[Sequence[Tensor], Sequence[Tensor]], Sequence[Tensor]]
 
 _FOLDED_STEPS = 64
+_SHORT_SUM = 1024
 
 
 def axes_of(x: Tensor, axes: Axes) -> list[int]:
@@ -88,10 +89,23 @@ def _simple(
     return rounded(result, x.dtype)
 
 
+def summands(x: Tensor, axes: Axes) -> Tensor:
+    """`x` in the type in which to add it up along `axes`.
+
+    A compiler adds in order, so the error grows with the count: 2**25 float32 ones would give 2**24.
+    """
+    count, wide = product(x.shape[axis] for axis in axes_of(x, axes)), x.widened()
+    short = is_static(count) and int(count) <= _SHORT_SUM
+    return wide.to(float64) if wide.dtype == float32 and not short else wide
+
+
 def reduce_sum(x: Tensor, axes: Axes = None, *, keepdims: bool = False) -> Tensor:
     if x.dtype.is_complex:
         summed = functools.partial(reduce_sum, axes=axes_of(x, axes), keepdims=keepdims)
         return make_complex(summed(real(x)), summed(imag(x)))
+    axes = axes_of(x, axes)
+    if (wide := summands(x, axes)).dtype != x.widened().dtype:
+        return rounded(_simple(wide, axes, 0, add, keepdims).to(float32), x.dtype)
     return _simple(x, axes, 0, add, keepdims)
 
 
