@@ -52,6 +52,11 @@ def test_sizes_that_depend_on_values():
     check(function, (randn(3, 4),), (randn(3, 4, seed=1),), (-randn(3, 4).abs(),))
 
 
+def test_views_that_start_at_a_place_given_by_values():
+    x = randn(6, 3)
+    check(torch.tensor_split, (x, torch.tensor([1, 4])), (x, torch.tensor([3, 3])), (x, torch.tensor([0, 6])))
+
+
 def test_a_float_that_is_known_only_at_run_time():
     check(lambda x: x.clamp(max=x.mean().item() * 2), (randn(5),), (randn(5, seed=1),))
 

@@ -48,6 +48,15 @@ def _reason(error: Refuse, node: Node) -> str:
     return f"{reason} (called at {line})" if (line := source_line(node)) else reason
 
 
+def _concerns_storage_only(node: Any) -> bool:
+    """Export asserts where in memory a view of data-dependent size starts. Ours have no such place."""
+    if not isinstance(node, Node) or isinstance(node.meta.get("val"), torch.Tensor):
+        return False
+    sources = node.all_input_nodes
+    is_offset = node.target is torch.ops.aten.sym_storage_offset.default
+    return is_offset or (bool(sources) and all(map(_concerns_storage_only, sources)))
+
+
 class Interpreter:
     def __init__(self) -> None:
         self.tracker = Tracker()
@@ -111,6 +120,8 @@ class Interpreter:
             if target.name() not in HIGHER_ORDER:
                 raise Refuse("this higher-order op has no lowering")
             return HIGHER_ORDER[target.name()](self, *args, **kwargs)
+        if target is torch.ops.aten._assert_scalar.default and _concerns_storage_only(node):
+            return None
         result = target(*args, **kwargs)
         if isinstance(result, torch.Tensor) and len(node.users) > 1:
             self.tracker.cell(result).settle()
