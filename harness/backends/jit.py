@@ -25,6 +25,7 @@ _PASSES = (
     "convert-elementwise-to-linalg",
     "func.func(refback-generalize-tensor-pad,refback-generalize-tensor-concat)",
     "func.func(tm-tensor-bufferize)",
+    "refback-mlprogram-bufferize",
     "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops copy-before-write"
     " function-boundary-type-conversion=identity-layout-map}",
     "convert-bufferization-to-memref",
@@ -87,7 +88,11 @@ class JitTarget(Target):
 def _parse(path: Path) -> Any:
     context = ir.Context(load_on_create_dialects=())
     context.enable_multithreading(False)
-    return ir.Module.parse(path.read_bytes(), context)
+    source = path.read_bytes()
+    if b"tm_tensor" in source:  # only a pass that needs this dialect can register it
+        loader = PassManager.parse("builtin.module(func.func(convert-torch-to-tmtensor))", context)
+        loader.run(ir.Module.parse("", context).operation)
+    return ir.Module.parse(source, context)
 
 
 def _to_llvm(source: Path, steps: Sequence[str], dump: TextIO | None = None) -> Any:

@@ -23,6 +23,7 @@ _PARTICULARS = [
         (r"!torch\.vtensor<[^<>]*(?:<[^<>]*>)?>", "tensor"),
         (r"\b(tensor|memref|vector)<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>", r"\1"),
         (r"([%@])[\w$.#-]+", r"\1_"),
+        (r"\(%_(?:, %_){3,}.*", "(...)"),
         (r"\b0x[0-9a-fA-F]+\b(?!x)", "N"),
         (r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?(?:x\d+)*(?![A-Za-z_\d])", "N"),
         (r"[\[(](?:N|\?)?(?:, ?(?:N|\?))*,?[\])]", "[]"),
@@ -31,10 +32,14 @@ _PARTICULARS = [
 ]
 _QUOTED = re.compile(r"""'[^'\s]*'|"[^"\s]*\"""")
 _ERROR_LINE = re.compile(r"^(?P<where>.*?)\berror: (?P<what>.*)$", re.MULTILINE)
-_LOCATION = re.compile(r"^loc\(.*?\): ")
+# Python's MLIRError puts the location after "error:", and without its `loc(...)`.
+_LOCATION = re.compile(r"""^(?:(?:loc|callsite)\(.*?\)|fused\[.*?\]|"(?:[^"\\]|\\.)*"\S*?|unknown): """)
 _SCRATCH_FOLDER = re.compile(r"\S*[/\\](?=module\.mlir)")
 _NAMED_NODE = re.compile(r'"((?:[^"\\]|\\.)*)"\("([\w.:]+)"\)')
 _FAILED_PASS = re.compile(r"^// -+// IR Dump After (\S+?):? .*?Failed.*$", re.MULTILINE)
+# The last conversion complains of the first torch op that it meets, often a mere operand of the one at fault.
+_AN_OPERAND = re.compile(r"failed to legalize torch\.(?:constant\.|prim\.ListConstruct|vtensor\.literal)")
+_TORCH_OP = re.compile(r'\btorch\.operator "([^"]+)"|\b(torch\.(?:aten|prims)\.[\w.]+)')
 _LAST_WORDS = re.compile(r"Assertion [`'\"].*failed|LLVM ERROR: .*|UNREACHABLE executed|what\(\): .*")
 _NO_MEMORY = re.compile(
     r"bad_alloc|out of memory|failed to allocate|can't allocate memory|cannot allocate memory"
@@ -73,8 +78,8 @@ def says_out_of_memory(text: str) -> bool:
     return _NO_MEMORY.search(text) is not None
 
 
-def compile_failure(log: str) -> Failure:
-    """Reads MLIR's diagnostics, as printed with `--mlir-print-ir-after-failure`."""
+def compile_failure(log: str, ir_left: str = "") -> Failure:
+    """Reads MLIR's diagnostics, as printed with `--mlir-print-ir-after-failure` or else with `ir_left`."""
     failed = _FAILED_PASS.search(log)
     diagnostics = log[: failed.start()] if failed else log
     error = _ERROR_LINE.search(diagnostics) or _ERROR_LINE.search(log)
@@ -90,14 +95,21 @@ def compile_failure(log: str) -> Failure:
         heading += f" at node {name[1]}"  # the upstream importer's locations have no op type
     elif error and (place := re.search(r"\.mlir:(\d+):", error["where"])):
         heading += f" at line {place[1]}"
-    parts = [failed[1] if failed else "", node[2] if node else "", _gist(what)]
+    gist = _gist(what)
+    if _AN_OPERAND.match(gist) and (left := _TORCH_OP.search(log[failed.end() :] if failed else ir_left)):
+        gist = f"failed to legalize {left[1] or left[2]}"
+        heading = f"{left[1] or left[2]} is not converted, so {heading}"
+    parts = [failed[1] if failed else "", node[2] if node else "", gist]
     return Failure(": ".join(part for part in parts if part), shorten(f"{heading}: {what}{rest}"))
 
 
 def without_dump(log: str) -> str:
     """As much of a log as `compile_failure` reads."""
     failed = _FAILED_PASS.search(log)
-    return log[: failed.end()] if failed and _ERROR_LINE.search(log, 0, failed.start()) else log
+    if not (failed and _ERROR_LINE.search(log, 0, failed.start())):
+        return log
+    left = _TORCH_OP.search(log, failed.end())
+    return log[: failed.end()] + (f"\n{left[0]}" if left else "")
 
 
 def _gist(error: str) -> str:

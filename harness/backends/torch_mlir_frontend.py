@@ -38,7 +38,8 @@ def convert(model: OnnxModel | TorchModel, config: Config, path: Path) -> tuple[
         try:
             PassManager.parse(f"builtin.module({pipeline})", context).run(module)
         except ir.MLIRError as error:
-            failure, name = compile_failure(str(error)), pipeline.rpartition(",")[2]
+            left = module.get_asm(large_elements_limit=16, large_resource_limit=64)
+            failure, name = compile_failure(str(error), left), pipeline.rpartition(",")[2]
             message = f"in {name}, {failure.message}"
             raise Failure(f"{name}: {failure.signature}", message, stage=Stage.LOWER) from None
     return module, declared

@@ -14,6 +14,8 @@ from torch._decomp import get_decompositions
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
+from harness.backends.base import Failure
+from harness.backends.signatures import generalise, shorten
 from harness.cases.torch.flatten import flatten
 
 # The table is the core ATen set, adjusted as torch-mlir and iree-turbine adjust theirs. These are core ops,
@@ -50,7 +52,10 @@ def import_torch(program: ExportedProgram) -> bytes:
         if spec.kind == InputKind.BUFFER and not spec.persistent:
             program.state_dict[spec.target] = program.constants[spec.target]  # where the importer looks
     importer = FxImporter(context=ir.Context())
-    importer.import_frozen_program(program, func_name="main")
+    try:
+        importer.import_frozen_program(program, func_name="main")
+    except NotImplementedError as error:  # what it quotes is an op, which belongs in the signature
+        raise Failure(generalise(str(error)), shorten(str(error))) from None
     importer.module.operation.verify()
     bytecode = io.BytesIO()
     importer.module.operation.write_bytecode(bytecode)

@@ -1,6 +1,13 @@
 import pytest
 
-from harness.backends.signatures import compile_failure, death, generalise, with_ops, without_ops
+from harness.backends.signatures import (
+    compile_failure,
+    death,
+    generalise,
+    with_ops,
+    without_dump,
+    without_ops,
+)
 
 
 def log(node, op, size, failing="Tile"):
@@ -24,6 +31,7 @@ def test_one_cause_makes_one_signature_and_two_make_two():
     [
         ("cannot open /home/me/a.bin:12:3", "cannot open <path>"),
         ("shape [2, 3] is not (4,) for f32", "shape [] is not [] for f32"),
+        ('uses "dispatch"(%1, %2#0, %4, %4, %5) <{size = 3}>', 'uses "dispatch"(...)'),
         ("operand/result types of i64 differ at 0x7f00", "operand/result types of i64 differ at N"),
     ],
 )
@@ -40,3 +48,19 @@ def test_ops_are_named_only_for_a_small_model_and_can_be_taken_off():
     assert with_ops("wrong values", ["Pad", "Constant"]) == "wrong values [in Pad]"
     assert with_ops("wrong values", list("ABCD")) == "wrong values"
     assert without_ops("wrong values [in Pad]") == "wrong values"
+
+
+@pytest.mark.parametrize("place", ['""', '"my node"', "unknown", 'callsite("/a/b.py":5:0 at "/a/c.py":6:0)'])
+def test_a_location_as_python_prints_it_is_no_part_of_the_signature(place):
+    error = f"""error: {place}: failed to legalize operation 'torch.operator': <{{name = "onnx.Cast"}}>"""
+    assert compile_failure(error).signature == "failed to legalize onnx.Cast"
+
+
+def test_the_op_that_is_left_is_named_and_not_its_operand():
+    error = "a.mlir:3:1: error: failed to legalize operation 'torch.constant.int'"
+    left = "%0 = torch.constant.int 1\n%1 = torch.aten.view_copy %arg0, %0\n%2 = torch.aten.other %1"
+    printed = f"{error}\n// -----// IR Dump After Finalize Failed (finalize) //----- //\n{left}"
+    for text in (printed, without_dump(printed)):
+        assert compile_failure(text).signature == "Finalize: failed to legalize torch.aten.view_copy"
+    assert compile_failure(error, left).signature == "failed to legalize torch.aten.view_copy"
+    assert compile_failure(error).signature == "failed to legalize torch.constant.int"
