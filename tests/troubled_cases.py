@@ -74,6 +74,10 @@ def misbehave(how):
         hoard = np.ones(1 << 30, np.uint8)
         time.sleep(600)
         del hoard
+    elif how == "bloat in a fork":
+        if os.fork() == 0:
+            misbehave("bloat")
+        os.wait()
     elif how == "raise":
         raise RuntimeError("no kernel for 'node_17' of size 42")
     elif how == "unreadable":

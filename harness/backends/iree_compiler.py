@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -124,7 +125,8 @@ class Library:
         api, log_start = self._api, self._log.stat().st_size
         small = step.batch or step.source.stat().st_size < _LARGE_BYTES
         with api.Session() as session:
-            session.set_flags(*(f"--iree-plugin=-{name}" for name in self._idle_plugins(step, small)))
+            with suppress(ValueError):  # before IREE 3.14, a session does not know this flag
+                session.set_flags(*(f"--iree-plugin=-{name}" for name in self._idle_plugins(step, small)))
             if small:  # threads would cost more than they save
                 session.context.enable_multithreading(False)
             with session.invocation() as invocation:

@@ -148,12 +148,15 @@ class Pool:
             else:
                 tasks.append(task)
         while tasks:
-            left = dict(enumerate(tasks))
+            left, doubted = dict(enumerate(tasks)), []
             try:
                 with self._worker(chunk[0].config) as worker:
                     was_fresh = not worker.used
                     for event in worker.run(Job(tasks, want_outputs)):
-                        yield left.pop(event.position), event.evaluation
+                        if self._may_be_a_victim(event.evaluation.result, worker):
+                            doubted.append(left.pop(event.position))
+                        else:
+                            yield left.pop(event.position), event.evaluation
             except WorkerLost as lost:
                 if lost.position is None and not all(task.alone for task in left.values()):
                     left = {position: replace(task, alone=True) for position, task in left.items()}
@@ -162,7 +165,14 @@ class Pool:
                     task = left.pop(position)
                     beyond_doubt = was_fresh and position == 0 and task.alone
                     yield task, self._after_loss(task, lost, beyond_doubt, want_outputs)
+            for task in doubted:
+                yield task, self._in_fresh_worker(task, want_outputs=want_outputs)
             tasks = list(left.values())
+
+    def _may_be_a_victim(self, result: Result, worker: Worker) -> bool:
+        """A damaged heap can also show as an exception in PyTorch or onnxruntime."""
+        early_error = result.outcome == Outcome.ERROR and result.stage in (Stage.LOAD, Stage.REFERENCE)
+        return self.settings.confirm and early_error and worker.ran_wrong_code
 
     def _after_loss(self, task: Task, lost: WorkerLost, beyond_doubt: bool, want_outputs: bool) -> Evaluation:
         """An earlier case may have damaged the worker, or the batch may be at fault."""

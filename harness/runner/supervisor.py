@@ -20,7 +20,7 @@ from harness.backends.base import Failure
 from harness.backends.config import Config
 from harness.backends.signatures import death
 from harness.errors import UsageError
-from harness.results import Outcome, Result
+from harness.results import Outcome, Result, Stage
 from harness.runner.launch import Spawner
 from harness.runner.messages import Began, Finished, Idle, Importing, Job
 from harness.runner.settings import GIB, Settings
@@ -40,6 +40,7 @@ class Worker:
     def __init__(self, config: Config, settings: Settings, spawner: Spawner, scratch: Path) -> None:
         self.config, self._settings, self._spawner = config, settings, spawner
         self.used = False
+        self.ran_wrong_code = False  # which may have written where it should not
         self._share: int | None = None
         self._child = spawner.start()
         self._process = psutil.Process(self._child.pid)
@@ -49,8 +50,8 @@ class Worker:
         self._exit_code: int | None = None
         self._lock = threading.Lock()
         self._children_bytes, self._children_seen = 0, time.monotonic()
-        # Finding children means reading the whole process table, and only a user's compiler is a large one.
-        self._children_seconds = 0.5 if config.compiler else 5.0
+        # Finding children means reading the whole process table, and few but a user's compiler are large.
+        self._children_seconds = 0.5 if config.compiler else 2.0
         threading.Thread(target=self._read_events, daemon=True).start()
 
     def set_up(self) -> None:
@@ -84,7 +85,9 @@ class Worker:
                 self._spawner.preload(event.modules)
                 since = time.monotonic()
             elif isinstance(event, Finished):
-                event.evaluation.result.peak_memory = peaks.get(event.position) or None
+                result = event.evaluation.result
+                result.peak_memory = peaks.get(event.position) or None
+                self.ran_wrong_code |= result.outcome.failed and result.stage in (Stage.RUN, Stage.COMPARE)
                 yield event
                 current, since = Began(None), time.monotonic()
             elif failure := self._died() if event is None else self._over_limit(since, memory):
@@ -112,14 +115,15 @@ class Worker:
 
     def _memory(self) -> int:
         with suppress(psutil.Error):
+            own = self._process.memory_info().rss
             if time.monotonic() - self._children_seen > self._children_seconds:
                 self._children_seen, self._children_bytes = time.monotonic(), 0
                 for child in self._process.children(recursive=True):
                     with suppress(psutil.Error):
-                        # Between fork and exec, a child shows its parent's memory as its own.
-                        if child.cmdline() != self._process.cmdline():
-                            self._children_bytes += child.memory_info().rss
-            return self._process.memory_info().rss + self._children_bytes
+                        # A fork, such as the one that compiles a batch, shows its parent's memory as its own.
+                        shared = own if child.cmdline() == self._process.cmdline() else 0
+                        self._children_bytes += max(0, child.memory_info().rss - shared)
+            return own + self._children_bytes
         return 0
 
     def _send(self, request: object) -> None:

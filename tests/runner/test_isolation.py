@@ -23,6 +23,7 @@ def pool():
         ({"in_reference": "abort"}, "crash", "reference", "SIGABRT [in Add]"),
         ({"in_reference": "exit"}, "crash", "reference", "exit status 3 [in Add]"),
         ({"in_reference": "bloat"}, "out-of-memory", "reference", "over the memory limit [in Add]"),
+        ({"in_load": "bloat in a fork"}, "out-of-memory", "load", "over the memory limit"),
         ({"text": WILD_READ}, "crash", "run", "SIGSEGV [in Add]"),
         ({"in_reference": "raise"}, "error", "reference", "numpy: no kernel for '_' of size N"),
         ({"in_load": "unreadable"}, "error", "load", "the file is empty"),
@@ -48,6 +49,17 @@ def test_a_crash_counts_only_if_a_fresh_worker_crashes_too(pool, tmp_path):
     result = pool.run(MlirCase(id="victim", in_load="segfault", only_once=tmp_path / "seen"), JIT)
     assert result.outcome == "pass"
     assert "SIGSEGV" in result.message
+
+
+def test_after_wrong_code_has_run_an_error_in_loading_is_confirmed_in_a_fresh_worker(tmp_path):
+    cases = [
+        MlirCase(id="wrong", expected=(2,)),
+        MlirCase(id="victim", in_load="raise", only_once=tmp_path / "seen"),
+        MlirCase(id="broken", in_load="raise"),
+    ]
+    with Pool(Settings(jobs=1)) as pool:
+        outcomes = [(r.case, r.outcome) for r in pool.run_all(Task(case, JIT) for case in cases)]
+    assert outcomes == [("wrong", "mismatch"), ("victim", "pass"), ("broken", "error")]
 
 
 def test_timeouts_are_tried_again_last(tmp_path):
