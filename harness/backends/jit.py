@@ -50,8 +50,7 @@ _PASSES = (
 
 class JitTarget(Target):
     def compile(self, module: Module, out: Path) -> Binary:
-        # Text, as the two wheels are built from different revisions of MLIR.
-        source = mlir_files.portable_copy(module.path, module.path.parent)
+        source = _text_of(module.path)
         try:
             parsed = _to_llvm(source, [",".join(_PASSES)])
         except Failure:  # again, a pass at a time, to learn which one it was
@@ -64,7 +63,7 @@ class JitTarget(Target):
         results = [_result_layout(text) for text in module.result_types]
         has_weights = binary.path.stat().st_size > _OPTIMISE_FROM_BYTES
         try:
-            engine = ExecutionEngine(_parse(binary.path), opt_level=2 if has_weights else 0)
+            engine = ExecutionEngine(_parse(binary.path.read_bytes()), opt_level=2 if has_weights else 0)
             engine.lookup(binary.entry)
         except RuntimeError as error:
             raise Failure(generalise(str(error)), shorten(str(error)), stage=Stage.COMPILE) from None
@@ -82,20 +81,24 @@ class JitTarget(Target):
 
     def dump_ir(self, source: Path, dump: Path) -> None:
         with dump.open("w", encoding="utf-8") as file, suppress(Failure):
-            _to_llvm(source, _PASSES, file)
+            _to_llvm(_text_of(source), _PASSES, file)
 
 
-def _parse(path: Path) -> Any:
+def _text_of(path: Path) -> bytes:
+    """The two wheels are built from different revisions of MLIR, and this one cannot read IREE's bytecode."""
+    return mlir_files.as_text(path).encode() if path.suffix == ".mlirbc" else path.read_bytes()
+
+
+def _parse(source: bytes) -> Any:
     context = ir.Context(load_on_create_dialects=())
     context.enable_multithreading(False)
-    source = path.read_bytes()
     if b"tm_tensor" in source:  # only a pass that needs this dialect can register it
         loader = PassManager.parse("builtin.module(func.func(convert-torch-to-tmtensor))", context)
         loader.run(ir.Module.parse("", context).operation)
     return ir.Module.parse(source, context)
 
 
-def _to_llvm(source: Path, steps: Sequence[str], dump: TextIO | None = None) -> Any:
+def _to_llvm(source: bytes, steps: Sequence[str], dump: TextIO | None = None) -> Any:
     step = "parse"
     try:
         module = _parse(source)
