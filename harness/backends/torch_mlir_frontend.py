@@ -29,7 +29,7 @@ _TO_FORM = {
 
 def convert(model: OnnxModel | TorchModel, config: Config, path: Path) -> tuple[Any, tuple[str, ...]]:
     """Gives the lowered module op, and its result types as the torch dialect had them, signs included."""
-    context = ir.Context()
+    context = ir.Context(load_on_create_dialects=("func",))
     context.enable_multithreading(False)
     torch_dialect.register_dialect(context)
     module = _import(model, config, context, path)

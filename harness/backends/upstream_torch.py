@@ -8,13 +8,13 @@ from functools import cache
 from typing import Any
 
 import torch
-from iree.compiler import ir
 from iree.compiler.extras.fx_importer import FxImporter
 from torch._decomp import get_decompositions
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
 from harness.backends.base import Failure
+from harness.backends.mlir_files import new_context
 from harness.backends.signatures import generalise, shorten
 from harness.cases.torch.flatten import flatten
 
@@ -51,7 +51,7 @@ def import_torch(program: ExportedProgram) -> bytes:
     for spec in program.graph_signature.input_specs:
         if spec.kind == InputKind.BUFFER and not spec.persistent:
             program.state_dict[spec.target] = program.constants[spec.target]  # where the importer looks
-    importer = FxImporter(context=ir.Context())
+    importer = FxImporter(context=new_context("func", "torch"))
     try:
         importer.import_frozen_program(program, func_name="main")
     except NotImplementedError as error:  # what it quotes is an op, which belongs in the signature
