@@ -106,7 +106,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["HARNESS_CACHE_DIR"] = args.cache or str(Path(scratch, "cache"))
-        os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "IREE_COMPILER_TASK_COUNT"), "1")
+        os.environ["IREE_COMPILER_TASK_COUNT"] = "1"
         sweep(args, Path(scratch))
         report(args.out)
 

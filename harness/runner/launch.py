@@ -21,6 +21,8 @@ from harness.errors import UsageError
 
 # On macOS, system libraries do not survive a fork.
 CAN_FORK = sys.platform == "linux"
+# Threads change the order of a reference's sums, so a verdict would depend on the number of cores.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class Child:
 def _python(module: str, *arguments: str, **options: Any) -> subprocess.Popen[bytes]:
     """In a process group of its own, so that Ctrl-C reaches only the controller."""
     code = f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; from {module} import main; main()"
-    return subprocess.Popen([sys.executable, "-c", code, *arguments], process_group=0, **options)
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.Popen(command, process_group=0, env=os.environ | _ONE_THREAD, **options)
 
 
 class Spawner:

@@ -4,6 +4,7 @@ import pytest
 from troubled_cases import ENDLESS, WILD_READ, MlirCase
 
 from harness.backends import get_config
+from harness.cases import discover
 from harness.runner import Pool, Settings, Task, launch
 
 pytest.importorskip("torch_mlir")
@@ -89,3 +90,14 @@ def test_workers_can_be_started_without_fork(monkeypatch):
     with Pool() as pool:
         assert pool.run(MlirCase(id="bad", in_load="abort"), JIT).signature == "SIGABRT"
         assert pool.run(MlirCase(id="fine"), JIT).outcome == "pass"
+
+
+def test_pytorch_has_one_thread_in_a_worker_whatever_the_environment_says(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    (tmp_path / "threads.py").write_text(
+        "import torch\nfrom harness.cases.torch import case\n"
+        "@case(torch.zeros(1))\ndef count(x):\n    return x + torch.get_num_threads()\n"
+    )
+    with Pool() as pool:
+        evaluation = pool.evaluate(discover([str(tmp_path / "threads.py")])[0].cases[0], JIT)
+    assert evaluation.expected[0][0].tolist() == [1]
