@@ -6,6 +6,7 @@ python benchmarks/runner_scaling.py [--cases 128] [--jobs 2]
 from __future__ import annotations
 
 import argparse
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -29,16 +30,19 @@ def write_cases(folder: Path, count: int) -> None:
         onnx.save(onnx.parser.parse_model(text), folder / f"case_{index:05}.onnx")
 
 
-def measure(scratch: Path, count: int, jobs: str) -> tuple[float, int]:
+def measure(scratch: Path, count: int, jobs: str) -> tuple[float, float]:
     cases, out = scratch / f"cases-{count}", scratch / f"out-{count}"
     write_cases(cases, count)
     command = [sys.executable, "-m", "harness", "run", str(cases), "-c", "native-cpu", "--no-cache"]
     start = time.perf_counter()
     subprocess.run([*command, "-n", jobs, "--out", str(out)], stdout=subprocess.DEVNULL, check=True)
     seconds = time.perf_counter() - start
-    peak = max(result.peak_memory or 0 for result in read_run(out).results)
-    print(f"{count:>6} cases{seconds:>9.1f} s{peak / 2**20:>7.0f} MiB", flush=True)
-    return seconds, peak
+    sizes = [(result.peak_memory or 0) / 2**20 for result in read_run(out).results]
+    tenths = [statistics.median(sizes[i * count // 10 : (i + 1) * count // 10]) for i in range(10)]
+    print(
+        f"{count:>6} cases{seconds:>9.1f} s, MiB by tenth:", *(f"{size:.0f}" for size in tenths), flush=True
+    )
+    return seconds, max(sizes)
 
 
 def main() -> None:
@@ -48,7 +52,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         few, many = (measure(Path(scratch), count, args.jobs) for count in (args.cases, 10 * args.cases))
-    print(f"ten times the cases: {many[0] / few[0]:.1f} x the time, {many[1] / few[1]:.2f} x the memory")
+    print(f"ten times the cases: {many[0] / few[0]:.1f} x the time, {many[1] / few[1]:.2f} x the peak memory")
 
 
 if __name__ == "__main__":
