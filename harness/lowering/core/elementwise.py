@@ -252,7 +252,10 @@ def clip(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
 
 def is_nan(x: Tensor) -> Tensor:
     if x.dtype.is_float and workaround("vmvx-nan"):
-        return abs(x) != maximum(x, -x)
+        wide = x.widened()
+        signed = integer(wide.dtype.bits, signed=True)
+        infinity = np.array(np.inf, wide.dtype.numpy).view(signed.numpy).item()
+        return pointwise("bitcast", wide, dtype=signed) & (1 << signed.bits - 1) - 1 > infinity
     return x != x
 
 

@@ -87,6 +87,9 @@ CASES = {
     "vmvx-fmod": Case("vmvx-math", lambda x: remainder(x, 4), f32(7), 3),
     "vmvx-asin": Case("vmvx-math", functions.asin, f32(0.5), math.pi / 6, "math.asin"),
     "vmvx-is-nan": Case("vmvx-nan", is_nan, f32(math.nan, math.inf, -0.0), [True, False, False]),
+    "vmvx-not-nan": Case(
+        "vmvx-nan", lambda x: ~is_nan(x), f64(math.nan, -math.nan, -math.inf, 1), [False, False, True, True]
+    ),
     "vmvx-truncation": Case("vmvx-casts", lambda x: x.to(int32), f32(3.7, -2.5), [3, -2]),
     "vmvx-from-f64": Case(
         "vmvx-casts",
