@@ -51,7 +51,7 @@ class CompileFailure(Failure):
 class Step:
     source: Path
     out: Path
-    start: str = ""  # phases, as for `--compile-from` and `--compile-to`
+    start: str = ""  # phases, as for `--compile-from` and `--compile-to`; a Program always runs them all
     stop: str = ""
     foreign: bool = True  # the source may hold torch, TOSA or StableHLO ops
     batch: bool = False  # a crash is to be survived, since it says nothing about any one case
@@ -67,10 +67,8 @@ class Program:
         self._command = [program, *flags, *_DIAGNOSTICS]
 
     def compile(self, step: Step) -> None:
-        ends = (("from", step.start), ("to", step.stop))
-        phases = [f"--compile-{end}={phase}" for end, phase in ends if phase]
         with tempfile.TemporaryFile() as log:
-            command = [*self._command, *phases, str(step.source), "-o", str(step.out)]
+            command = [*self._command, str(step.source), "-o", str(step.out)]
             code = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             log.seek(0)
             text = log.read(_MAX_LOG).decode(errors="replace")
