@@ -8,8 +8,9 @@ from harness.lowering.aten.registry import aten, rule
 from harness.lowering.aten.rules.arithmetic import scaled
 from harness.lowering.aten.rules.views import conjugate
 from harness.lowering.core.contraction import einsum, matmul
+from harness.lowering.core.dims import is_static
 from harness.lowering.core.dtypes import DType
-from harness.lowering.core.layout import swap_axes, unsqueeze
+from harness.lowering.core.layout import flatten, swap_axes, unflatten, unsqueeze
 from harness.lowering.core.reduction import reduce_sum
 from harness.lowering.core.tensor import Operand, Tensor
 
@@ -25,6 +26,9 @@ rule(aten.vdot)(lambda a, b: reduce_sum(conjugate(a) * b))
 
 @rule(aten.linear)
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if x.rank > 2 and weight.rank == 2 and bias is not None and bias.rank == 1 and not is_static(*x.shape):
+        # IREE fuses the bias into the product, which makes it quicker, unless a run-time reshape parts them.
+        return unflatten(linear(flatten(x, 0, x.rank - 1), weight, bias), 0, x.shape[:-1])
     y = matmul(x, swap_axes(weight) if weight.rank > 1 else weight)
     return y if bias is None else y + bias
 
