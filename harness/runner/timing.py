@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-_CALLS = 5
+_CALLS = 50  # five calls of a quick model all fit into one burst of another program
 _ENOUGH_SECONDS = 2.0
 
 
 def best_time(call: Callable[[], object]) -> float:
-    """The least of a few calls, since whatever disturbs one can only add to its time."""
+    """The least of several calls, since whatever disturbs one can only add to its time."""
     times: list[float] = []
     while len(times) < _CALLS and sum(times) < _ENOUGH_SECONDS:
         start = time.perf_counter()
