@@ -102,8 +102,25 @@ def _to_host(value: Any, device: Any) -> np.ndarray:
     shape = tuple(view.shape)
     if 0 in shape:
         return np.empty(shape, dtype)
-    raw = rt.HalBufferView(view.get_buffer(), [view.byte_length], rt.HalElementType.UINT_8)
-    return np.array(rt.DeviceArray(device, raw).to_host()).view(dtype).reshape(shape)
+    mapping = _mappable(view.get_buffer(), device).map()
+    return np.array(mapping.asarray([view.byte_length], np.dtype(np.uint8))).view(dtype).reshape(shape)
+
+
+def _mappable(buffer: Any, device: Any) -> Any:
+    """`DeviceArray.to_host` would copy into a numpy array, which is not aligned as Vulkan demands."""
+    visible = buffer.memory_type() & int(rt.MemoryType.HOST_VISIBLE)
+    if visible and buffer.allowed_usage() & int(rt.BufferUsage.MAPPING_SCOPED):
+        return buffer
+    staging = device.allocator.allocate_buffer(
+        memory_type=int(rt.MemoryType.HOST_LOCAL | rt.MemoryType.DEVICE_VISIBLE),
+        allowed_usage=int(rt.BufferUsage.TRANSFER_TARGET | rt.BufferUsage.MAPPING_SCOPED),
+        allocation_size=buffer.byte_length(),
+    )
+    semaphore = device.create_semaphore(0)
+    ready, done = (rt.HalFence.create_at(semaphore, step) for step in (0, 1))
+    device.queue_copy(buffer, staging, wait_semaphores=ready, signal_semaphores=done)
+    done.wait()
+    return staging
 
 
 def _gist(message: str) -> str:
