@@ -14,6 +14,7 @@ WORKAROUNDS: dict[str, str] = {
     "column-slices": "a slice with gaps along its last axis does not compile where it is indexed",
     "single-window": "a lone window that leaves the end of its axis unused does not compile",
     "uniform-matmul": "a matrix of one value times a transposed one does not compile",
+    "long-sums": "f32 sums are added in order, so their error grows with their length",
     "safe-divisor": "an integer division by zero kills the process",
     "f16-casts": "casts between f32 and f16 lose subnormals on the generic CPU",
     "bf16-casts": "a cast to bf16 and back is folded away, and the rounding with it",
@@ -31,8 +32,11 @@ WORKAROUNDS: dict[str, str] = {
     "vmvx-small-integers": "8- and 16-bit integers neither wrap nor count as unsigned",
 }
 
+_DEFAULT = frozenset(name for name in WORKAROUNDS if not name.startswith("vmvx-"))
 _PROFILES: dict[str, frozenset[str]] = {
-    "default": frozenset(name for name in WORKAROUNDS if not name.startswith("vmvx-")),
+    "default": _DEFAULT,
+    # IREE spreads a long sum over threads there, and cannot do that in f64.
+    "cuda": _DEFAULT - {"long-sums"},
     # VMVX has these functions from libm, and folds (a + b) - a to b, which undoes their replacements.
     "vmvx": frozenset(WORKAROUNDS) - {"power", "f64-near-zero"},
     "plain": frozenset(),
@@ -49,7 +53,7 @@ def _check(kind: str, name: str, known: Iterable[str]) -> None:
 
 @dataclass(frozen=True)
 class Profile:
-    workarounds: frozenset[str] = _PROFILES["default"]
+    workarounds: frozenset[str] = _DEFAULT
 
     @classmethod
     def named(cls, name: str, without: Iterable[str] = ()) -> Profile:

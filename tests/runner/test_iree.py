@@ -20,6 +20,7 @@ from harness.errors import UsageError
 from harness.runner import Pool, Settings, Task
 
 UPSTREAM = get_config("upstream-cpu")
+GPU_CONFIGS = ["native-cuda", "native-hip", "native-vulkan"]
 HIGH = np.array([200, 7], np.uint8)
 
 
@@ -117,6 +118,26 @@ def test_without_a_device_a_case_is_compiled_and_never_passes(pool):
     result = pool.run(MlirCase(id="gpu"), replace(get_config("native-cuda"), device="no-such-driver"))
     assert (result.outcome, result.stage) == ("compiled", "compile")
     assert "no no-such-driver device" in result.message
+
+
+@pytest.mark.parametrize("name", GPU_CONFIGS)
+def test_a_dynamic_softmax_compiles_for_every_gpu(pool, name):
+    x = np.zeros((2, 4), np.float32)
+    case = onnx_case("rows", "g (float[N, M] x) => (float[N, M] y) { y = Softmax(x) }", [x], [x + 0.25])
+    result = pool.run(case, replace(get_config(name), device="no-such-driver"))
+    assert result.outcome == "compiled", result.message
+
+
+@pytest.mark.parametrize("name", GPU_CONFIGS)
+def test_with_a_device_the_results_come_back_and_are_compared(pool, name):
+    """Mesa's software Vulkan driver is enough."""
+    x = np.arange(7, dtype=np.float32)
+    graph = "g (float[7] x) => (float[7] y) { y = Neg(x) }"
+    result = pool.run(onnx_case("negated", graph, [x], [-x]), name)
+    if result.outcome == "compiled":
+        pytest.skip(result.message)
+    assert result.outcome == "pass", result.message
+    assert pool.run(onnx_case("wrong", graph, [x], [x]), name).outcome == "mismatch"
 
 
 def test_a_misspelt_flag_is_a_usage_error(pool):

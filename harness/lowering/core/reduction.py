@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from harness.lowering.core import folding, kernel
+from harness.lowering.core.builder import workaround
 from harness.lowering.core.creation import full
 from harness.lowering.core.dims import is_static, product
 from harness.lowering.core.dtypes import bool_, float32, float64, int32
@@ -96,7 +97,7 @@ def summands(x: Tensor, axes: Axes) -> Tensor:
     """
     count, wide = product(x.shape[axis] for axis in axes_of(x, axes)), x.widened()
     short = is_static(count) and int(count) <= _SHORT_SUM
-    return wide.to(float64) if wide.dtype == float32 and not short else wide
+    return wide.to(float64) if wide.dtype == float32 and not short and workaround("long-sums") else wide
 
 
 def reduce_sum(x: Tensor, axes: Axes = None, *, keepdims: bool = False) -> Tensor:

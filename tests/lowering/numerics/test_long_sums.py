@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from lowering.support import run_core
 
+from harness.lowering import Profile
 from harness.lowering.core.reduction import mean, reduce_sum
 from harness.lowering.core.softmax import log_softmax, softmax
 
@@ -20,3 +21,10 @@ def test_the_error_of_a_sum_does_not_grow_with_its_length(dynamic):
     for actual, wanted in zip(run_core(sums, x, dynamic=dynamic), expected, strict=True):
         assert actual.dtype == np.float32
         np.testing.assert_allclose(actual, wanted, rtol=1e-6)
+
+
+def test_without_the_workaround_a_long_sum_drifts():
+    x = np.full(1 << 20, 0.1, np.float32)
+    profile = Profile.named("default", without=["long-sums"])
+    [total] = run_core(lambda t: [reduce_sum(t)], x, profile=profile)
+    assert abs(total / x.sum(dtype=np.float64) - 1) > 1e-4
