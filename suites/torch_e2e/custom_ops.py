@@ -4,7 +4,7 @@ import torch
 
 from harness.cases.torch import case
 from harness.lowering.aten import decomposition, rule
-from harness.lowering.core.functions import tanh
+from harness.lowering.primitives import tanh
 
 
 @torch.library.custom_op("torch_e2e::swish", mutates_args=())
