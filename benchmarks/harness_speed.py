@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from commands import timed
 
 from harness.results import read_run
 
@@ -19,12 +19,7 @@ Outcomes = dict[str, tuple[str, str, str]]
 
 
 def timed_run(words: list[str], out: Path) -> tuple[float, Outcomes]:
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "harness", "run", *words, "--out", str(out)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    seconds = time.perf_counter() - start
-    if done.returncode not in (0, 1):
-        sys.exit(done.stderr)
+    seconds = timed(["harness", "run", *words, "--out", str(out)])
     return seconds, {r.case: (r.outcome, r.stage, r.signature) for r in read_run(out).results}
 
 
@@ -39,7 +34,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["HARNESS_CACHE_DIR"], out = str(Path(folder, "cache")), Path(folder, "out")
         # Discovery has a cache of its own, which is not what is measured here.
-        subprocess.run([sys.executable, "-m", "harness", "run", *words, "--list"], capture_output=True)
+        timed(["harness", "run", *words, "--list"])
         runs = {
             "one by one": timed_run([*words, "--batch", "1", "--no-cache"], out),
             "batched": timed_run(words, out),

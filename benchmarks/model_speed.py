@@ -10,12 +10,12 @@ from __future__ import annotations
 import argparse
 import os
 import statistics
-import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
+
+from commands import timed
 
 from harness.cases import discover
 from harness.cases.case import OnnxModel
@@ -39,10 +39,8 @@ COLUMNS = ("run/upstream", "compile/upstream", "run/onnxruntime", "run/PyTorch")
 
 def sweep(args: argparse.Namespace, scratch: Path) -> None:
     (scratch / "configs.toml").write_text(CONFIGS, encoding="utf-8")
-    command = [sys.executable, "-m", "harness", "sweep", *args.targets, "-c", str(scratch / "configs.toml")]
-    command += ["-n", args.jobs, "--out", str(args.out), "--cache-limit", str(CACHE_LIMIT)]
-    if subprocess.call(command, stdout=subprocess.DEVNULL) not in (0, 1):
-        sys.exit("the sweep did not finish")
+    options = ["-n", args.jobs, "--out", str(args.out), "--cache-limit", str(CACHE_LIMIT)]
+    timed(["harness", "sweep", *args.targets, "-c", str(scratch / "configs.toml"), *options])
 
 
 def onnxruntime_time(case_id: str) -> float | None:

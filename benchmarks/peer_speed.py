@@ -11,13 +11,13 @@ from __future__ import annotations
 import argparse
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
 from xml.etree import ElementTree
+
+from commands import timed
 
 from harness.results import Outcome, Result, read_run
 
@@ -30,14 +30,6 @@ def copy_suite(source: Path, copy: Path, every: int) -> None:
     names = sorted(folder.name for folder in (source / CASES).iterdir() if folder.is_dir())
     left_out = set(names) - set(names[::every])
     shutil.copytree(source, copy, ignore=lambda _, entries: left_out.intersection(entries))
-
-
-def timed(words: list[str], folder: Path) -> float:
-    start = time.perf_counter()
-    done = subprocess.run([sys.executable, "-m", *words], cwd=folder, capture_output=True, text=True)
-    if done.returncode not in (0, 1):
-        sys.exit(done.stdout[-2000:] + done.stderr[-2000:])
-    return time.perf_counter() - start
 
 
 def their_verdicts(report: Path) -> dict[str, str]:

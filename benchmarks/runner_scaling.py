@@ -7,15 +7,14 @@ from __future__ import annotations
 
 import argparse
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import onnx
+from commands import timed
 
-from harness.results import read_run
+from harness.results import Outcome, read_run
 
 OPS = ("Add", "Mul", "Sub", "Max")
 
@@ -33,11 +32,12 @@ def write_cases(folder: Path, count: int) -> None:
 def measure(scratch: Path, count: int, jobs: str) -> tuple[float, float]:
     cases, out = scratch / f"cases-{count}", scratch / f"out-{count}"
     write_cases(cases, count)
-    command = [sys.executable, "-m", "harness", "run", str(cases), "-c", "native-cpu", "--no-cache"]
-    start = time.perf_counter()
-    subprocess.run([*command, "-n", jobs, "--out", str(out)], stdout=subprocess.DEVNULL, check=True)
-    seconds = time.perf_counter() - start
-    sizes = [(result.peak_memory or 0) / 2**20 for result in read_run(out).results]
+    options = ["-c", "native-cpu", "--no-cache", "-n", jobs, "--out", str(out)]
+    seconds = timed(["harness", "run", str(cases), *options])
+    results = read_run(out).results
+    if sum(result.outcome == Outcome.PASS for result in results) != count:
+        sys.exit(f"not all of the {count} cases passed")
+    sizes = [(result.peak_memory or 0) / 2**20 for result in results]
     tenths = [statistics.median(sizes[i * count // 10 : (i + 1) * count // 10]) for i in range(10)]
     print(
         f"{count:>6} cases{seconds:>9.1f} s, MiB by tenth:", *(f"{size:.0f}" for size in tenths), flush=True
