@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from lowering.node_batches import Call, check_calls, int32s, model_of
-from lowering.support import floats, ints
+from lowering.support import floats, ints, onnxruntime_outputs
 
 from harness.lowering import InvalidModel, Unsupported, lower_onnx
 
@@ -94,6 +94,70 @@ def test_fused_ops_of_onnxruntime(dynamic):
         calls.append(_ms("BiasSoftmax", [x, bias], axis=2, is_inner_broadcast=inner))
         calls[-1].expected = [weights / weights.sum(2, keepdims=True)]
     check_calls(calls, dynamic=dynamic, opset=14)
+
+
+@both_shapes
+def test_fused_ops_that_onnxruntime_has_on_gpus_only(dynamic):
+    torch = pytest.importorskip("torch")
+    functional = torch.nn.functional
+    arrays = floats(2, 3, 4), floats(2, 3, 4, seed=1), floats(4), floats(4, seed=1), floats(4, 4)
+    x, skip, gamma, beta, w = map(torch.from_numpy, arrays)
+    image = torch.from_numpy(floats(2, 4, 3, 5))
+    normalized, channels_last = functional.group_norm(image, 2, gamma, beta, eps=0.1), (0, 2, 3, 1)
+    left, right = (x + gamma).chunk(2, -1)
+
+    def call(op, inputs, expected, **attributes):
+        return Call(f"com.microsoft.{op}", [t.numpy() for t in inputs], attributes, 1, [expected.numpy()])
+
+    groups = {"groups": 2, "epsilon": 0.1}
+    calls = [
+        call("BiasAdd", [x, gamma, skip], x + gamma + skip),
+        call("BiasSplitGelu", [x, gamma], left * functional.gelu(right)),
+        call("GemmFastGelu", [x, w, gamma], functional.gelu(x @ w + gamma, approximate="tanh")),
+        call("GroupNorm", [image, gamma, beta], normalized, activation=0, channels_last=0, **groups),
+        call(
+            "GroupNorm",
+            [image.permute(channels_last).contiguous(), gamma, beta],
+            functional.silu(normalized).permute(channels_last),
+            activation=1,
+            **groups,
+        ),
+    ]
+    check_calls(calls, dynamic=dynamic)
+
+
+@both_shapes
+def test_packed_attention_equals_the_same_call_unpacked(dynamic):
+    qkv = [floats(2, 3, 16, seed=seed) for seed in range(3)]
+    heads = [x.reshape(2, 3, 2, 8) for x in qkv]
+    bias, zeros = floats(48), np.zeros(48, np.float32)
+    calls = []
+    for inputs, whole_bias in (
+        ([np.stack(heads, 3)], zeros),
+        ([np.stack(heads, 3), None, None, bias], bias),
+        ([qkv[0], np.stack(heads[1:], 3)], zeros),
+    ):
+        unpacked = _ms("MultiHeadAttention", [*qkv, whole_bias], num_heads=2)
+        calls.append(_ms("MultiHeadAttention", inputs, num_heads=2))
+        calls[-1].expected = onnxruntime_outputs(*model_of([unpacked]))
+    check_calls(calls, dynamic=dynamic)
+
+
+@both_shapes
+def test_integer_products_and_means_of_onnxruntime(dynamic):
+    generator = np.random.default_rng(0)
+    a, b = generator.integers(0, 256, (2, 3, 8), np.uint8), generator.integers(-60, 60, (8, 5), np.int8)
+    wide = [generator.integers(-9000, 9000, shape, np.int16) for shape in ((3, 8), (8, 5))]
+    scale, zero = np.array(0.02, np.float32), np.array(61, np.uint8)
+    result = [np.array(0.0071, np.float32), np.array(9, np.uint8)]
+    mean = _ms("QLinearReduceMean", [a, scale, zero, *result], axes=[0, 2], keepdims=0)
+    mean.expected = [(np.rint((a.mean((0, 2)) - 61) * 0.02 / 0.0071) + 9).clip(0, 255).astype(np.uint8)]
+    calls = [
+        _ms("MatMulIntegerToFloat", [a, b, scale, abs(floats(5)), zero, b[0] // 8, floats(5, seed=1)]),
+        _ms("MatMulInteger16", wide),
+        mean,
+    ]
+    check_calls(calls, dynamic=dynamic)
 
 
 @both_shapes
