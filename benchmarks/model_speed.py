@@ -1,28 +1,37 @@
 """Our modules against upstream's on the models suite: time to compile and to run, with equal flags.
 
-Everything runs on one thread, the references too, so that workers do not disturb each other.
+A sweep compiles and checks every module. Those that pass are then called in turn with the references, round
+after round, since a shared machine's speed drifts by more than they differ. Everything runs on one thread.
 
-python benchmarks/model_speed.py [TARGET...] [--jobs 1] [--out reports/model-speed] [--cache DIR]
+python benchmarks/model_speed.py [TARGET...] [--jobs 1] [--out reports/model-speed] [--cache DIR [--no-sweep]]
 """
 
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import statistics
 import tempfile
+import time
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from commands import timed
 
+from harness.backends.base import Binary
+from harness.backends.config import Config, get_config
+from harness.backends.frontends import import_model
+from harness.backends.targets import open_target
 from harness.cases import discover
-from harness.cases.case import OnnxModel
+from harness.cases.case import OnnxModel, Subject
 from harness.cases.reuse import keeping_in
 from harness.results import Outcome, Result, read_run
 from harness.runner.cache import CompileCache
-from harness.runner.timing import best_time
+
+Call = Callable[[], object]
 
 CONFIGS = """
 [configs.ours]
@@ -35,46 +44,76 @@ device = "local-sync"
 """
 CACHE_LIMIT = 40 << 30
 COLUMNS = ("run/upstream", "compile/upstream", "run/onnxruntime", "run/PyTorch")
+LEAST_ROUNDS, ENOUGH_SECONDS = 5, 5.0
 
 
-def sweep(args: argparse.Namespace, scratch: Path) -> None:
-    (scratch / "configs.toml").write_text(CONFIGS, encoding="utf-8")
+def sweep(args: argparse.Namespace, configs: Path) -> None:
     options = ["-n", args.jobs, "--out", str(args.out), "--cache-limit", str(CACHE_LIMIT)]
-    timed(["harness", "sweep", *args.targets, "-c", str(scratch / "configs.toml"), *options])
+    timed(["harness", "sweep", *args.targets, "-c", str(configs), *options])
 
 
-def onnxruntime_time(case_id: str) -> float | None:
-    """With its graph optimisations, which it does not use as a reference."""
+def module_call(subject: Subject, config: Config, scratch: Path) -> Call:
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    target, cache = open_target(config), CompileCache(CACHE_LIMIT)
+    module = import_model(subject.model, config, folder)
+    binary = cache.get(cache.key(module.path, target.identity()), folder, shared=False)
+    if not isinstance(binary, Binary):
+        binary = target.compile(module, folder / "module.vmfb")
+    return partial(target.load(binary, module), module.convention.pack(subject.data_sets[0].inputs))
+
+
+def reference_calls(subject: Subject) -> dict[str, Call]:
+    """onnxruntime has its graph optimisations here, which it does not use as a reference."""
     import onnxruntime
+    import torch
 
-    with keeping_in(CompileCache(CACHE_LIMIT)):
-        subject = discover([case_id])[0].cases[0].load()
-    if not isinstance(subject.model, OnnxModel):
-        return None
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(
-        subject.model.path or subject.model.proto.SerializeToString(), options
-    )
-    names = [value.name for value in session.get_inputs()]
-    return best_time(partial(session.run, None, dict(zip(names, subject.data_sets[0].inputs, strict=True))))
+    torch.set_num_threads(1)
+    inputs = subject.data_sets[0].inputs
+    calls: dict[str, Call] = {}
+    for reference in subject.references:
+        if reference.name == "pytorch":
+            calls["PyTorch"] = partial(reference.run, inputs)
+    if isinstance(subject.model, OnnxModel):
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        model = subject.model.path or subject.model.proto.SerializeToString()
+        session = onnxruntime.InferenceSession(model, options)
+        names = [value.name for value in session.get_inputs()]
+        calls["onnxruntime"] = partial(session.run, None, dict(zip(names, inputs, strict=True)))
+    return calls
 
 
-def ratios(ours: Result, upstream: Result) -> dict[str, float]:
+def in_turn(ours: Call, others: dict[str, Call]) -> dict[str, float]:
+    """Our time over each other's: the median of the rounds' ratios. Each round reverses the order."""
+    order = [("ours", ours), *others.items()]
+    for _, call in order:
+        call()
+    rounds: list[dict[str, float]] = []
+    while len(rounds) < LEAST_ROUNDS or sum(sum(times.values()) for times in rounds) < ENOUGH_SECONDS:
+        rounds.append({})
+        for name, call in order:
+            start = time.perf_counter()
+            call()
+            rounds[-1][name] = time.perf_counter() - start
+        order.reverse()
+    return {name: statistics.median(times["ours"] / times[name] for times in rounds) for name in others}
+
+
+def ratios(ours: Result, upstream: Result, configs: Path) -> dict[str, float]:
     """Below 1, ours is the quicker."""
-    found, run = {}, ours.timings["inference"]
-    if upstream.outcome == Outcome.PASS:
-        found["run/upstream"] = run / upstream.timings["inference"]
-        if not (ours.cached or upstream.cached):
-            found["compile/upstream"] = ours.timings["compile"] / upstream.timings["compile"]
-    if ours.opsets and (seconds := onnxruntime_time(ours.case)):
-        found["run/onnxruntime"] = run / seconds
-    if ours.reference == "pytorch":
-        found["run/PyTorch"] = run / ours.timings["reference_inference"]
-    return found
+    found, others = {}, {}
+    with keeping_in(CompileCache(CACHE_LIMIT)), tempfile.TemporaryDirectory() as scratch:
+        subject = discover([ours.case])[0].cases[0].load()
+        our_call = module_call(subject, get_config("ours", [configs]), Path(scratch))
+        if upstream.outcome == Outcome.PASS:
+            others["upstream"] = module_call(subject, get_config("upstream", [configs]), Path(scratch))
+            if not (ours.cached or upstream.cached):
+                found["compile/upstream"] = ours.timings["compile"] / upstream.timings["compile"]
+        times = in_turn(our_call, others | reference_calls(subject))
+    return found | {f"run/{name}": ratio for name, ratio in times.items()}
 
 
-def report(folder: Path) -> None:
+def report(folder: Path, configs: Path) -> None:
     results = {(result.case, result.config): result for result in read_run(folder).results}
     columns: dict[str, list[float]] = defaultdict(list)
 
@@ -86,7 +125,8 @@ def report(folder: Path) -> None:
         if (ours := results[case, "ours"]).outcome != Outcome.PASS:
             row(case, [ours.outcome])
             continue
-        found = ratios(ours, results[case, "upstream"])
+        found = ratios(ours, results[case, "upstream"], configs)
+        gc.collect()
         row(case, [f"{found[name]:.2f}" if name in found else "-" for name in COLUMNS])
         for name, ratio in found.items():
             columns[name].append(ratio)
@@ -101,12 +141,16 @@ def main() -> None:
     parser.add_argument("--jobs", default="1", help="at most one for each idle core")
     parser.add_argument("--out", type=Path, default=Path("reports/model-speed"))
     parser.add_argument("--cache", help="a cache to fill for later runs; a hit has no compile time")
+    parser.add_argument("--no-sweep", action="store_true", help="time the modules of the sweep in --out")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["HARNESS_CACHE_DIR"] = args.cache or str(Path(scratch, "cache"))
         os.environ["IREE_COMPILER_TASK_COUNT"] = "1"
-        sweep(args, Path(scratch))
-        report(args.out)
+        configs = Path(scratch, "configs.toml")
+        configs.write_text(CONFIGS, encoding="utf-8")
+        if not args.no_sweep:
+            sweep(args, configs)
+        report(args.out, configs)
 
 
 if __name__ == "__main__":
