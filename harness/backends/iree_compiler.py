@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from harness.backends.base import Failure
 from harness.backends.signatures import compile_failure, death, says_out_of_memory, without_dump
@@ -71,11 +71,19 @@ class Program:
             command = [*self._command, str(step.source), "-o", str(step.out)]
             code = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             log.seek(0)
-            text = log.read(_MAX_LOG).decode(errors="replace")
+            text = _excerpt(log)
         if fatal_signal := _signal_behind(code):
             raise death(-fatal_signal, text)
         if code or not step.out.exists():
             raise CompileFailure(text or f"exit status {code} and no output")
+
+
+def _excerpt(log: IO[bytes]) -> str:
+    """The start of a log and its first error, which a compile with threads prints after all its IR dumps."""
+    text = log.read(_MAX_LOG) + log.readline(_MAX_LOG)
+    if b"error: " not in text:
+        text += next((line for line in log if b"error: " in line), b"")
+    return text.decode(errors="replace")
 
 
 def _signal_behind(code: int) -> int:
@@ -153,7 +161,7 @@ class Library:
     def _read_log(self, offset: int) -> str:
         with self._log.open("rb") as file:
             file.seek(offset)
-            return file.read(_MAX_LOG).decode(errors="replace")
+            return _excerpt(file)
 
 
 def _names_targets(source: Path) -> bool:

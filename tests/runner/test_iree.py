@@ -13,7 +13,7 @@ from troubled_cases import COMPILER_CRASH, LATE_FAILURE, MlirCase
 
 from harness.backends import get_config
 from harness.backends.frontends import import_model
-from harness.backends.iree_compiler import build_identity, installed_program
+from harness.backends.iree_compiler import CompileFailure, Program, Step, build_identity, installed_program
 from harness.cases.case import DataSet
 from harness.cases.onnx.case import InMemoryOnnxCase
 from harness.errors import UsageError
@@ -162,3 +162,15 @@ def test_rebuilding_the_library_behind_a_wrapper_script_is_a_new_compiler(tmp_pa
     before = build_identity(str(script))
     library.write_text("newer")
     assert build_identity(str(script)) != before
+
+
+def test_an_error_is_found_behind_megabytes_of_ir_dumps(tmp_path):
+    log, script = tmp_path / "log", tmp_path / "compiler"
+    dump = "// -----// IR Dump After CheckPass Failed: check //----- //\n" + "%0 = some.op\n" * 500_000
+    log.write_text(dump + 'error: loc("norm"("Softmax")): too much stack\nerror: a consequence\n')
+    script.write_text(f"#!/bin/sh\ncat '{log}' >&2\nexit 1\n")
+    script.chmod(0o755)
+    with pytest.raises(CompileFailure) as raised:
+        Program(str(script), []).compile(Step(tmp_path / "in.mlir", tmp_path / "out.vmfb"))
+    assert raised.value.signature == "CheckPass: Softmax: too much stack"
+    assert len(raised.value.log) < len(dump)
