@@ -70,7 +70,57 @@ class OptionalSlot:
         return content if present else None
 
 
-Slot = TensorSlot | SequenceSlot | OptionalSlot
+def encode_strings(texts: Any) -> np.ndarray:
+    """The UTF-8 bytes of each string along a new last axis, filled up with zeros and at least one long."""
+    array = np.asarray(texts, object)
+    if not all(isinstance(text, str | bytes) for text in array.flat):
+        raise TypeError(f"an input is {np.asarray(texts).dtype}, where the model takes strings")
+    encoded = [text.encode() if isinstance(text, str) else text for text in array.flat]
+    if any(b"\0" in text for text in encoded):
+        raise ValueError("a string cannot hold the character NUL, which marks its end")
+    rows = np.array(encoded, bytes)
+    return rows.view(np.uint8).reshape(*array.shape, rows.itemsize)
+
+
+def decode_strings(data: np.ndarray) -> np.ndarray:
+    """The inverse of `encode_strings`."""
+    rows = data.reshape(math.prod(data.shape[:-1]), data.shape[-1])
+    texts = [row.tobytes().rstrip(b"\0").decode(errors="backslashreplace") for row in rows]
+    return np.array(texts, object).reshape(data.shape[:-1])
+
+
+@dataclass(frozen=True)
+class StringSlot:
+    def pack(self, value: Any) -> list[np.ndarray]:
+        return [encode_strings(value).view(np.int8)]
+
+    def unpack(self, arrays: Iterator[np.ndarray]) -> Any:
+        return decode_strings(np.asarray(next(arrays)))
+
+
+@dataclass(frozen=True)
+class MapSlot:
+    """A dict; or a list of dicts with the same keys, if the values come back as a matrix."""
+
+    keys: TensorSlot | StringSlot
+    values: TensorSlot | StringSlot
+
+    def pack(self, value: Any) -> list[np.ndarray]:
+        return [
+            array
+            for slot, items in ((self.keys, value.keys()), (self.values, value.values()))
+            for array in slot.pack(
+                np.array(list(items), slot.dtype.numpy if isinstance(slot, TensorSlot) else object)
+            )
+        ]
+
+    def unpack(self, arrays: Iterator[np.ndarray]) -> Any:
+        keys, values = self.keys.unpack(arrays).tolist(), self.values.unpack(arrays)
+        maps = [dict(zip(keys, row, strict=True)) for row in np.atleast_2d(values)]
+        return maps if values.ndim == 2 else maps[0]
+
+
+Slot = TensorSlot | SequenceSlot | OptionalSlot | StringSlot | MapSlot
 
 
 @dataclass(frozen=True)

@@ -132,10 +132,38 @@ def test_tree_ensembles():
     )
 
 
-def test_string_labels_are_refused():
-    call = _ml("LinearClassifier", outputs=2, classlabels_strings=["a", "b"], coefficients=_numbers(6))
-    with pytest.raises(Unsupported, match="string tensors are not supported"):
-        lower_onnx(model_of([call])[0])
+def test_one_score_for_two_classes():
+    line = {"classlabels_ints": [4, 9], "coefficients": _numbers(3), "intercepts": [0.1]}
+    signed, shares = [0.5, -1.0, 0.2, -0.3, 0.4], [0.1, 0.4, 0.2, 0.05, 0.35]
+    calls = []
+    for name in ("NONE", "LOGISTIC", "SOFTMAX"):
+        forests = [
+            _trees("class", [0] * 5, shares, base_values=[0.1]),
+            _trees("class", [0] * 5, signed, base_values=[0.1, 0.3]),
+            _trees("class", [0] * 5, signed),
+            _trees("class", [1] * 5, shares),
+        ]
+        calls += [
+            _ml(
+                "TreeEnsembleClassifier",
+                outputs=2,
+                classlabels_strings=["no", "yes"],
+                post_transform=name,
+                **trees,
+            )
+            for trees in forests
+        ]
+        calls += [
+            _ml("LinearClassifier", outputs=2, post_transform=name, **line),
+            _machine(2, post_transform=name),
+        ]
+    check_calls(calls)
+
+
+def test_an_unknown_attribute_of_trees_is_refused():
+    trees = _trees("target", [0] * 5, [1.0] * 5, n_targets=1, base_value=1.0)
+    with pytest.raises(Unsupported, match="'base_value' is not supported"):
+        lower_onnx(model_of([_ml("TreeEnsembleRegressor", **trees)])[0])
 
 
 def test_a_branch_to_nowhere_is_invalid():

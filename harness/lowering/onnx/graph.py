@@ -19,6 +19,8 @@ from harness.lowering.errors import Malformed, Refuse, Unsupported, blame
 from harness.lowering.onnx import protos
 from harness.lowering.onnx.branching import branch
 from harness.lowering.onnx.registry import Node, find_rule
+from harness.lowering.onnx.string_dispatch import call_rule
+from harness.lowering.onnx.strings import Map, Strings
 from harness.lowering.onnx.support import FunctionKey, find_schema, function_key
 from harness.lowering.onnx.values import Optional, Value, settled
 
@@ -151,7 +153,8 @@ class Frame:
         if rule := find_rule(domain, node.op_type, opset):
             shapes = [protos.declared_shape(self.types[x]) if x in self.types else None for x in node.output]
             about = Node(name, opset, list(node.output), [None if x is None else len(x) for x in shapes])
-            result = rule(inputs, {key: _decode(*entry) for key, entry in attributes.items()}, about)
+            decoded = {key: _decode(*entry) for key, entry in attributes.items()}
+            result = call_rule(protos.op_name(node), rule, inputs, decoded, about)
             return result if isinstance(result, list | tuple) else [result]
         if function := self.functions.get(function_key(node)):
             defaults = list(function.attribute_proto)
@@ -221,6 +224,8 @@ def _standard_body(
 def _type_of(value: Value | None) -> onnx.TypeProto:
     if value is None:
         return onnx.TypeProto()
+    if isinstance(value, Strings | Map):
+        raise Refuse("it has no rule for strings or maps")
     if isinstance(value, Optional):
         return onnx.helper.make_optional_type_proto(_type_of(value.content))
     shape = (

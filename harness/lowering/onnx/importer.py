@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import onnx
 
 from harness.lowering.core.builder import Builder
-from harness.lowering.core.dtypes import bool_, int64
+from harness.lowering.core.dtypes import bool_, int64, uint8
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Refusal, Refuse, Unsupported, blame
 from harness.lowering.lowered import Entry, Lowered
 from harness.lowering.onnx import protos
 from harness.lowering.onnx.graph import Frame
+from harness.lowering.onnx.strings import Elements, Map, Strings
 from harness.lowering.onnx.support import local_functions, onnx_op_support
 from harness.lowering.onnx.values import Optional, PackedSequence, Value, tensors_of
 from harness.lowering.profile import Profile
-from harness.lowering.signature import MAX_RANK, OptionalSlot, SequenceSlot, Signature, Slot, TensorSlot
+from harness.lowering.signature import (
+    MAX_RANK,
+    MapSlot,
+    OptionalSlot,
+    SequenceSlot,
+    Signature,
+    Slot,
+    StringSlot,
+    TensorSlot,
+)
 
 OLDEST_OPSET = 7  # the first with NumPy's broadcasting
 
@@ -57,10 +68,15 @@ def _upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
 def _argument(entry: Entry, type_: onnx.TypeProto) -> Value:
     match type_.WhichOneof("value"):
         case "tensor_type":
-            dtype, shape = protos.dtype_of(type_.tensor_type.elem_type), protos.declared_shape(type_)
-            if shape is None:
+            if (shape := protos.declared_shape(type_)) is None:
                 raise Refuse("its rank is not declared: give it a shape, in which any size may be left open")
-            return entry.argument(shape, dtype)
+            return _elements(entry, shape, type_.tensor_type.elem_type)
+        case "map_type" if type_.map_type.value_type.HasField("tensor_type"):
+            codes, length = (
+                (type_.map_type.key_type, type_.map_type.value_type.tensor_type.elem_type),
+                object(),
+            )
+            return Map(*(_elements(entry, [length], code) for code in codes))
         case "sequence_type" if type_.sequence_type.elem_type.HasField("tensor_type"):
             item = type_.sequence_type.elem_type
             shape = protos.declared_shape(item)
@@ -74,16 +90,27 @@ def _argument(entry: Entry, type_: onnx.TypeProto) -> Value:
             for dim in inner.tensor_type.shape.dim if inner.HasField("tensor_type") else ():
                 dim.ClearField("dim_param")
             present, content = entry.argument([], bool_), _argument(entry, inner)
-            if not isinstance(content, Optional):
+            if not isinstance(content, Optional | Strings | Map):
                 return Optional(present, content)
-    raise Refuse("only tensors, sequences of tensors and optionals of those are supported")
+    raise Refuse("only tensors, maps, and sequences and optionals of numeric tensors are supported")
+
+
+def _elements(entry: Entry, shape: Sequence[Hashable], code: int) -> Elements:
+    if code == onnx.TensorProto.STRING:
+        return Strings.of_bytes(entry.argument([*shape, None], uint8))
+    return entry.argument(shape, protos.dtype_of(code))
 
 
 def _slot(value: Value) -> Slot:
+    if isinstance(value, Strings):
+        return StringSlot()
+    if isinstance(value, Map):
+        parts = (value.keys, value.values)
+        return MapSlot(*(TensorSlot(x.dtype) if isinstance(x, Tensor) else StringSlot() for x in parts))
     if isinstance(value, Tensor):
         return TensorSlot(value.dtype, tuple(dim if isinstance(dim, int) else 1 for dim in value.shape))
     if isinstance(value, Optional):
         content = _slot(value.content)
-        assert not isinstance(content, OptionalSlot)
+        assert isinstance(content, TensorSlot | SequenceSlot)
         return OptionalSlot(content)
     return SequenceSlot(value.dtype)

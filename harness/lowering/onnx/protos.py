@@ -13,6 +13,7 @@ from harness.lowering.core.creation import constant
 from harness.lowering.core.dtypes import DType, dtype_named
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
+from harness.lowering.onnx.strings import Elements, Strings
 
 _ANONYMOUS = ("", "?", "None", "-1")  # names that exporters give to unrelated dimensions
 
@@ -70,7 +71,9 @@ def names_read(nodes: Sequence[onnx.NodeProto]) -> set[str]:
     return names
 
 
-def read_tensor(proto: onnx.TensorProto, base_dir: Path | None) -> Tensor:
+def read_tensor(proto: onnx.TensorProto, base_dir: Path | None) -> Elements:
+    if proto.data_type == onnx.TensorProto.STRING:
+        return Strings.constant(np.array(list(proto.string_data), object).reshape(tuple(proto.dims)))
     dtype = dtype_of(proto.data_type)
     if proto.data_location != onnx.TensorProto.EXTERNAL:
         return constant(onnx.numpy_helper.to_array(proto), dtype)

@@ -16,11 +16,7 @@ from harness.lowering.onnx.registry import find_rule
 FunctionKey = tuple[str, str, str]
 
 _REASONS = {
-    **dict.fromkeys(
-        ("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "CategoryMapper"),
-        "string tensors are not supported",
-    ),
-    **dict.fromkeys(("ZipMap", "CastMap", "DictVectorizer"), "maps are not supported"),
+    **dict.fromkeys(("RegexFullMatch", "com.microsoft.Tokenizer"), "regular expressions are not supported"),
     "ImageDecoder": "image decoding is not supported",
 }
 
@@ -45,6 +41,8 @@ def _how(node: onnx.NodeProto, opset: int) -> tuple[str, str]:
     # `If` is lowered by the graph walk itself, since it may take the nodes after it into its branches.
     if op_name(node) == "If" or find_rule(domain_of(node), node.op_type, opset):
         return "rule", ""
+    if op_name(node) in _REASONS:
+        return "none", _REASONS[op_name(node)]
     schema = find_schema(domain_of(node), node.op_type, opset)
     if schema is None and not domain_of(node):
         return "none", f"no such op in opset {opset}"
@@ -52,7 +50,7 @@ def _how(node: onnx.NodeProto, opset: int) -> tuple[str, str]:
         return "none", "custom op: register a rule, see docs/custom-ops.md"
     if schema.has_function or schema.has_context_dependent_function:
         return "function", ""
-    return "none", _REASONS.get(node.op_type, f"no rule for opset {opset}")
+    return "none", f"no rule for opset {opset}"
 
 
 def onnx_op_support(model: onnx.ModelProto) -> list[OpUse]:

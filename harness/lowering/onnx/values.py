@@ -15,6 +15,7 @@ from harness.lowering.core.reduction import reduce_prod, reduce_sum
 from harness.lowering.core.slicing import concat, narrow, select_at
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed, Refuse
+from harness.lowering.onnx.strings import Map, Strings
 from harness.lowering.signature import MAX_RANK
 
 # The static sizes that a sequence's tensors have, one entry for each way they may look: none for a sequence
@@ -99,7 +100,7 @@ class Optional:
 
 
 AnySequence: TypeAlias = TensorList | PackedSequence
-Value: TypeAlias = Tensor | TensorList | PackedSequence | Optional
+Value: TypeAlias = Tensor | TensorList | PackedSequence | Optional | Strings | Map
 
 
 def settled(value: Value) -> Value:
@@ -108,6 +109,8 @@ def settled(value: Value) -> Value:
             return value.settled()
         case TensorList(items, dtype):
             return TensorList(tuple(x.settled() for x in items), dtype)
+        case Strings(table, index):
+            return Strings(table.settled(), index.settled())
     return value
 
 
@@ -120,7 +123,7 @@ def carried(value: Value) -> Value:
 
 def conform(value: Value, like: Value) -> Value:
     """Wraps or unwraps an optional, as a loop may take an optional and hand on its content."""
-    if isinstance(like, Optional) and not isinstance(value, Optional):
+    if isinstance(like, Optional) and not isinstance(value, Optional | Strings | Map):
         return Optional(as_tensor(True, bool_), value)
     return value.content if isinstance(value, Optional) and not isinstance(like, Optional) else value
 
@@ -135,6 +138,10 @@ def tensors_of(values: Sequence[Value]) -> list[Tensor]:
                 tensors += [elements, shapes]
             case Optional(present, content):
                 tensors += [present, *tensors_of([content])]
+            case Strings():
+                tensors.append(value.bytes())
+            case Map(keys, entries):
+                tensors += tensors_of([keys, entries])
     return tensors
 
 
@@ -145,8 +152,12 @@ def rebuild(like: Value, tensors: Iterator[Tensor]) -> Value:
             return PackedSequence(next(tensors), next(tensors), forms)
         case Optional(_, content):
             present, inner = next(tensors), rebuild(content, tensors)
-            assert not isinstance(inner, Optional)
+            assert not isinstance(inner, Optional | Strings | Map)
             return Optional(present, inner)
+        case Strings():
+            return Strings.of_bytes(next(tensors))
+        case Map():
+            raise Refuse("a map cannot come out of a branch or a loop")
     return next(tensors)
 
 
@@ -156,7 +167,7 @@ def admit(like: Value, other: Value) -> Value:
         raise Malformed("one value is of two kinds (tensor, sequence, optional)")
     if isinstance(like, Optional) and isinstance(other, Optional):
         content = admit(like.content, other.content)
-        assert not isinstance(content, Optional)
+        assert not isinstance(content, Optional | Strings | Map)
         return like if content is like.content else Optional(like.present, content)
     if (
         isinstance(like, PackedSequence)

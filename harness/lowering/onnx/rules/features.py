@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from harness.lowering.core.builder import current
 from harness.lowering.core.creation import as_tensor, constant, full, grid
 from harness.lowering.core.dims import product
 from harness.lowering.core.dtypes import DType, bool_, float32, int32, int64
@@ -15,20 +14,15 @@ from harness.lowering.core.elementwise import add, is_nan, minimum, where
 from harness.lowering.core.functions import sqrt
 from harness.lowering.core.indexing import index_select, take
 from harness.lowering.core.layout import flatten, swap_axes
-from harness.lowering.core.ordering import search_sorted
-from harness.lowering.core.reduction import reduce_max, reduce_min, reduce_sum
+from harness.lowering.core.reduction import reduce_max, reduce_sum
 from harness.lowering.core.scatter import scatter
 from harness.lowering.core.slicing import concat, pad
 from harness.lowering.core.tensor import Tensor
-from harness.lowering.errors import Malformed, Refuse
+from harness.lowering.errors import Malformed
 from harness.lowering.onnx.registry import rule
+from harness.lowering.onnx.strings import Elements, Strings, find
 
 ML = "ai.onnx.ml"
-
-
-def refuse_strings(*attributes: Sequence[str]) -> None:
-    if any(attributes):
-        raise Refuse("string tensors are not supported")
 
 
 def as_rows(x: Tensor) -> Tensor:
@@ -36,8 +30,10 @@ def as_rows(x: Tensor) -> Tensor:
     return x.reshape((1, x.size) if x.rank < 2 else (x.shape[0], product(x.shape[1:])))
 
 
-def known(values: Tensor | Sequence[Any], dtype: DType) -> np.ndarray:
+def known(values: Elements | Sequence[Any], dtype: DType) -> np.ndarray:
     """An attribute that is a list of this type, or a tensor of its own."""
+    if isinstance(values, Strings):
+        return values.known()
     array = values.constant() if isinstance(values, Tensor) else np.array(values, dtype.numpy)
     assert array is not None
     return array.reshape(-1)
@@ -89,17 +85,6 @@ def imputer(
     return where(_same(x, missing), imputed.expand(x.shape), x)
 
 
-@rule("OneHotEncoder", domain=ML)
-def one_hot_encoder(
-    x: Tensor, *, cats_int64s: Sequence[int] = (), cats_strings: Sequence[str] = (), zeros: int = 1
-) -> Tensor:
-    refuse_strings(cats_strings)
-    hot = x.to(int64)[..., None] == constant(cats_int64s, int64)
-    if not zeros:
-        current().require(reduce_min(reduce_max(hot, -1)).item(), "a value is in none of the categories")
-    return hot.to(float32)
-
-
 @rule("FeatureVectorizer", domain=ML)
 def feature_vectorizer(*tensors: Tensor, inputdimensions: Sequence[int]) -> Tensor:
     if len(tensors) != len(inputdimensions):
@@ -108,38 +93,6 @@ def feature_vectorizer(*tensors: Tensor, inputdimensions: Sequence[int]) -> Tens
     return concat(
         [pad(x, [0, 0], [0, n - x.shape[1]]) for x, n in zip(rows, inputdimensions, strict=True)], 1
     )
-
-
-@rule("LabelEncoder", domain=ML)
-def label_encoder(
-    x: Tensor,
-    *,
-    keys_tensor: Tensor | None = None,
-    keys_floats: Sequence[float] = (),
-    keys_int64s: Sequence[int] = (),
-    values_tensor: Tensor | None = None,
-    values_floats: Sequence[float] = (),
-    values_int64s: Sequence[int] = (),
-    default_tensor: Tensor | None = None,
-    default_float: float = -0.0,
-    default_int64: int = -1,
-    keys_strings: Sequence[str] = (),
-    values_strings: Sequence[str] = (),
-    classes_strings: Sequence[str] = (),
-    default_string: str = "",
-) -> Tensor:
-    refuse_strings(keys_strings, values_strings, classes_strings)
-    keys = known((keys_floats or keys_int64s) if keys_tensor is None else keys_tensor, x.dtype)
-    listed = values_floats or values_int64s
-    values = known(listed if values_tensor is None else values_tensor, float32 if values_floats else int64)
-    if len(keys) != len(values):
-        raise Malformed(f"{len(keys)} keys for {len(values)} values")
-    keys, last = np.unique(keys[::-1], return_index=True)  # of repeated keys, the last one counts
-    table, ordered = constant(values[::-1][last]), constant(keys)
-    default = default_float if table.dtype.is_float else default_int64
-    fallback = as_tensor(default if default_tensor is None else default_tensor.scalar(), table.dtype)
-    position = search_sorted(ordered, x)
-    return where(_same(take(ordered, position), x) & (len(keys) > 0), take(table, position), fallback)
 
 
 def _count_grams(x: Tensor, grams: np.ndarray, max_skip: int) -> Tensor:
@@ -155,7 +108,7 @@ def _count_grams(x: Tensor, grams: np.ndarray, max_skip: int) -> Tensor:
 
 @rule("TfIdfVectorizer")
 def tf_idf_vectorizer(
-    x: Tensor,
+    x: Elements,
     *,
     mode: str,
     min_gram_length: int,
@@ -167,7 +120,11 @@ def tf_idf_vectorizer(
     pool_strings: Sequence[str] = (),
     weights: Sequence[float] = (),
 ) -> Tensor:
-    refuse_strings(pool_strings)
+    if isinstance(x, Strings) != bool(pool_strings):
+        raise Malformed("its input and its pool must both be strings, or both be integers")
+    if isinstance(x, Strings):
+        words, numbers = np.unique(np.array(pool_strings, object), return_inverse=True)
+        x, pool_int64s = find(x, words).settled(), numbers.tolist()
     if mode not in ("TF", "IDF", "TFIDF"):
         raise Malformed(f"unknown mode {mode!r}")
     rows, columns = as_rows(x).to(int64), []

@@ -13,20 +13,21 @@ from harness.lowering.core.indexing import wrap_negative
 from harness.lowering.core.layout import unsqueeze
 from harness.lowering.core.slicing import replaced
 from harness.lowering.core.tensor import Tensor
-from harness.lowering.errors import Malformed, Refuse
+from harness.lowering.errors import Malformed
 from harness.lowering.onnx.axes import sizes_from
 from harness.lowering.onnx.protos import dtype_of
 from harness.lowering.onnx.registry import Node, rule
+from harness.lowering.onnx.strings import Elements, Strings
 
 
 @rule("Constant")
-def constant_(**value: Tensor | float | Sequence[float]) -> Tensor:
+def constant_(**value: Elements | float | Sequence[float]) -> Elements:
     if len(value) != 1:
         raise Malformed("it needs exactly one attribute")
     [(name, given)] = value.items()
     if name.startswith("value_string"):
-        raise Refuse("string tensors are not supported")
-    return given if isinstance(given, Tensor) else constant(given, int64 if "int" in name else float32)
+        return Strings.constant(given)
+    return given if isinstance(given, Elements) else constant(given, int64 if "int" in name else float32)
 
 
 @rule("ConstantOfShape")

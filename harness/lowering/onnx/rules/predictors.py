@@ -25,7 +25,8 @@ from harness.lowering.core.softmax import softmax
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
 from harness.lowering.onnx.registry import rule
-from harness.lowering.onnx.rules.features import ML, as_rows, refuse_strings
+from harness.lowering.onnx.rules.features import ML, as_rows
+from harness.lowering.onnx.strings import Elements, listed, moved
 
 _TINY = 1e-7
 _COUPLING_STEPS = 100
@@ -55,12 +56,20 @@ def transformed(scores: Tensor, name: str) -> Tensor:
     raise Malformed(f"unknown post_transform {name!r}")
 
 
-def two_columns(first: Tensor, second: Tensor) -> Tensor:
-    return where(grid([first.shape[0], 2])[1] == 0, first, second)
+def two_columns(score: Tensor, transform: str, *, is_share: bool) -> Tensor:
+    """The scores of two classes from a column that holds the second's: a share of 1, or else a margin.
+
+    LOGISTIC makes any score a margin. The softmaxes are not applied, as a single score has none.
+    """
+    first = 1 - score if is_share and transform != "LOGISTIC" else -score
+    both = where(grid([score.shape[0], 2])[1] == 0, first, score)
+    return both if transform in ("SOFTMAX", "SOFTMAX_ZERO") else transformed(both, transform)
 
 
-def label_of(labels: Sequence[int], index: Tensor) -> Tensor:
-    return take(constant(labels, int64), index.to(int64))
+def label_of(labels: Sequence[int] | Sequence[str], index: Tensor) -> Elements:
+    if not labels:
+        raise Malformed("it has no class labels")
+    return moved(listed(labels), lambda items: take(items, index.to(int64)))
 
 
 def winner(scores: Tensor) -> Tensor:
@@ -100,14 +109,15 @@ def linear_classifier(
     classlabels_strings: Sequence[str] = (),
     multi_class: int = 0,  # says how the model was trained, and changes nothing here
     post_transform: str = "NONE",
-) -> list[Tensor]:
-    refuse_strings(classlabels_strings)
-    scores = _linear(x, _matrix(coefficients, len(intercepts or classlabels_ints)), intercepts)
+) -> list[Elements]:
+    labels = classlabels_strings or classlabels_ints
+    scores = _linear(x, _matrix(coefficients, len(intercepts or labels)), intercepts)
     if scores.shape[1] != 1:
-        return [label_of(classlabels_ints, winner(scores)), transformed(scores, post_transform)]
-    if len(classlabels_ints) == 2:
-        return [label_of(classlabels_ints, scores[:, 0] > 0), two_columns(1 - scores, scores)]
-    return [(scores[:, 0] > 0).to(int64), transformed(scores, post_transform)]
+        return [label_of(labels, winner(scores)), transformed(scores, post_transform)]
+    if len(labels) == 2:
+        return [label_of(labels, scores[:, 0] > 0), two_columns(scores, post_transform, is_share=True)]
+    names = ["0", "1"] if classlabels_strings else range(2)
+    return [label_of(names, scores[:, 0] > 0), transformed(scores, post_transform)]
 
 
 def _kernel(x: Tensor, vectors: np.ndarray, kind: str, parameters: Sequence[float]) -> Tensor:
@@ -199,22 +209,22 @@ def svm_classifier(
     prob_b: Sequence[float] = (),
     support_vectors: Sequence[float] = (),
     vectors_per_class: Sequence[int] = (),
-) -> list[Tensor]:
-    refuse_strings(classlabels_strings)
+) -> list[Elements]:
+    labels = classlabels_strings or classlabels_ints
     if not sum(vectors_per_class):
-        scores = _linear(x, _matrix(coefficients, len(classlabels_ints)), rho[:1])
-        return [label_of(classlabels_ints, winner(scores)), transformed(scores, post_transform)]
+        scores = _linear(x, _matrix(coefficients, len(labels)), rho[:1])
+        return [label_of(labels, winner(scores)), transformed(scores, post_transform)]
     weights, numbers = _duels(coefficients, vectors_per_class)
     vectors = _matrix(support_vectors, sum(vectors_per_class))
     scores = _linear(_kernel(x, vectors, kernel_type, kernel_params), weights, rho).settled()
     sample, i, j = grid([scores.shape[0], *numbers.shape])
     pair = take(constant(numbers), i, j)
     votes = reduce_sum(((i != j) & ((take(scores, sample, pair) > 0) == (i < j))).to(int64), 2)
-    label = label_of(classlabels_ints, winner(votes))
+    label = label_of(labels, winner(votes))
     if prob_a:
         odds = scores * constant(prob_a, float32) + constant(prob_b, float32)
         first = take(clip(sigmoid(-odds), _TINY, 1 - _TINY), sample, pair)
         scores = _coupled(where(i == j, 0, where(i < j, first, 1 - first)).settled())
     elif len(numbers) == 2:
-        scores = two_columns(-scores, scores)
+        return [label, two_columns(scores, post_transform, is_share=post_transform != "NONE")]
     return [label, transformed(scores, post_transform)]

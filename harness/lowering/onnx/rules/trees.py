@@ -16,15 +16,20 @@ from harness.lowering.core.elementwise import is_inf, is_nan, where
 from harness.lowering.core.indexing import take
 from harness.lowering.core.reduction import reduce_max, reduce_min, reduce_sum
 from harness.lowering.core.tensor import Tensor
-from harness.lowering.errors import Malformed
+from harness.lowering.errors import Malformed, Refuse
 from harness.lowering.onnx.registry import rule
-from harness.lowering.onnx.rules.features import ML, as_rows, known, refuse_strings
+from harness.lowering.onnx.rules.features import ML, as_rows, known
 from harness.lowering.onnx.rules.predictors import label_of, transformed, two_columns, winner
+from harness.lowering.onnx.strings import Elements
 
 _MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER")
 _MEMBER = _MODES.index("BRANCH_MEMBER")
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
+_NODE_LISTS = (
+    "base_values", "nodes_falsenodeids", "nodes_featureids", "nodes_hitrates", "nodes_modes", "nodes_nodeids",
+    "nodes_missing_value_tracks_true", "nodes_treeids", "nodes_truenodeids", "nodes_values",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -147,6 +152,9 @@ def _numbers(attributes: Mapping[str, Any], name: str) -> np.ndarray:
 
 def _listed_forest(attributes: Mapping[str, Any], prefix: str) -> _Forest:
     """From the older form, where leaves are among the nodes, and nodes go by tree and id."""
+    named = (f"{prefix}_{name}" for name in ("treeids", "nodeids", "ids", "weights"))
+    if unknown := {name.removesuffix("_as_tensor") for name in attributes} - {*_NODE_LISTS, *named}:
+        raise Refuse(f"the attribute {min(unknown)!r} is not supported")
     trees, modes = attributes.get("nodes_treeids", ()), attributes.get("nodes_modes", ())
     try:
         keys = list(zip(trees, attributes["nodes_nodeids"], strict=True))
@@ -194,18 +202,19 @@ def tree_ensemble_classifier(
     classlabels_strings: Sequence[str] = (),
     post_transform: str = "NONE",
     **trees: Any,
-) -> list[Tensor]:
-    refuse_strings(classlabels_strings)
+) -> list[Elements]:
+    labels = classlabels_strings or classlabels_int64s
     forest, base = _listed_forest(trees, "class"), _numbers(trees, "base_values")
-    scores = forest.predict(x, len(classlabels_int64s), "SUM")
+    scores = forest.predict(x, len(labels), "SUM")
     _, classes, weights = forest.leaves
-    if len(classlabels_int64s) != 2 or len(set(classes)) != 1:
+    if len(labels) != 2 or len(set(classes)) != 1:
         scores = scores + constant(base) if base.size else scores
-        return [label_of(classlabels_int64s, winner(scores)), transformed(scores, post_transform).to(float32)]
-    # Two classes share one score: a probability if no weight is negative, else a margin.
-    score = scores[:, int(classes[0]), None] + (float(base[-1]) if base.size else 0)
-    if (weights >= 0).all():
-        chosen, both = score > 0.5, two_columns(1 - score, score)
+        return [label_of(labels, winner(scores)), transformed(scores, post_transform).to(float32)]
+    # The trees of two classes give one score: a share if no weight is negative, else a margin.
+    scored, is_share = int(classes[0]), bool((weights >= 0).all())
+    score = scores[:, scored, None] + (float(base[scored]) if scored < base.size else 0)
+    if scored == 0 and base.size < 2:
+        both = two_columns(score, post_transform, is_share=is_share)
     else:
-        chosen, both = score > 0, transformed(two_columns(-score, score), post_transform)
-    return [label_of(classlabels_int64s, chosen[:, 0]), both.to(float32)]
+        both = transformed(where(scores.iota(1) == scored, score, 0), post_transform)
+    return [label_of(labels, score[:, 0] > (0.5 if is_share else 0)), both.to(float32)]

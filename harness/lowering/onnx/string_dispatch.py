@@ -1,0 +1,49 @@
+"""Chooses how an op is lowered when strings or maps go in or come out."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import onnx
+
+from harness.lowering.errors import Refuse
+from harness.lowering.onnx.registry import Node, Rule, find_rule
+from harness.lowering.onnx.strings import Map, Strings, share_table
+
+STRINGS = "<strings>"  # in the place of a domain: the rules that standard ops have for strings alone
+
+# These neither read nor make an element, so their rules for numbers serve, applied to the indices.
+_MOVING = {
+    "Compress", "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND",
+    "OneHot", "Reshape", "ReverseSequence", "ScatterElements", "ScatterND", "Slice", "SpaceToDepth", "Split",
+    "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where", "ai.onnx.ml.ArrayFeatureExtractor",
+}  # fmt: skip
+_MEASURING = {"Shape", "Size"}
+_CARRYING = {"Identity", "Loop"}
+
+
+def call_rule(op: str, rule: Rule, inputs: Sequence[Any], attributes: Mapping[str, Any], node: Node) -> Any:
+    """Calls `rule`, or what stands in for it. A rule gets strings or maps only if annotated so."""
+    kinds = {type(x).__name__ for x in inputs if isinstance(x, Strings | Map)}
+    if op == "Cast" and attributes.get("to") == onnx.TensorProto.STRING:
+        kinds.add("Strings")
+    if not kinds or op in _CARRYING:
+        return rule(inputs, attributes, node)
+    if kinds == {"Strings"} and op in _MOVING | _MEASURING and attributes.get("reduction", "none") == "none":
+        return _on_indices(lambda indices: rule(indices, attributes, node), inputs, op in _MOVING)
+    rule = find_rule(STRINGS, op, node.opset) or rule
+    taken = " ".join(str(p.annotation) for p in inspect.signature(rule.function).parameters.values())
+    if refused := [kind for kind in kinds if kind not in taken.replace("Elements", "Strings")]:
+        raise Refuse(f"it has no rule for {'maps' if 'Map' in refused else 'strings'}")
+    return rule(inputs, attributes, node)
+
+
+def _on_indices(call: Callable[[Sequence[Any]], Any], inputs: Sequence[Any], gives_strings: bool) -> Any:
+    shared = share_table(*(x for x in inputs if isinstance(x, Strings)))
+    indices = (x.index for x in shared)
+    result = call([next(indices) if isinstance(x, Strings) else x for x in inputs])
+    if not gives_strings:
+        return result
+    return [Strings(shared[0].table, y) for y in (result if isinstance(result, list | tuple) else [result])]
