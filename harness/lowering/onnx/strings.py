@@ -24,7 +24,7 @@ from harness.lowering.core.layout import broadcast
 from harness.lowering.core.ordering import bisect, search_sorted
 from harness.lowering.core.reduction import reduce_sum
 from harness.lowering.core.slicing import concat, pad
-from harness.lowering.core.tensor import Operand, Tensor
+from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed, Refuse
 from harness.lowering.signature import decode_strings, encode_strings
 
@@ -64,9 +64,8 @@ class Strings:
         assert table is not None and index is not None
         return decode_strings(table)[index.reshape(-1)]
 
-    def byte(self, row: Tensor, position: Operand) -> Tensor:
+    def byte(self, row: Tensor, position: Tensor) -> Tensor:
         """One byte of a row of the table, as int32: zero beyond either end."""
-        assert not isinstance(position, float | complex)
         inside = (position >= 0) & (position < self.table.shape[1])
         return where(inside, take(self.table, row, position).to(int32), 0)
 

@@ -16,7 +16,7 @@ from harness.lowering.core.dtypes import int32, int64, uint64
 from harness.lowering.core.elementwise import maximum, minimum, remainder, where
 from harness.lowering.core.indexing import take
 from harness.lowering.core.layout import broadcast, flatten
-from harness.lowering.core.ordering import cumulate, search_sorted, true_positions
+from harness.lowering.core.ordering import true_positions
 from harness.lowering.core.reduction import reduce_max, reduce_sum
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed, Refuse
@@ -39,7 +39,14 @@ def _largest(counts: Tensor, least: int) -> Dim:
 
 def _nth(flags: Tensor, count: Dim) -> Tensor:
     """For each row, the positions of its first `count` flags. Where they run out, the row's width."""
-    return search_sorted(cumulate(flags.to(int64), 1), grid([flags.shape[0], count])[1], right=True).settled()
+    flags, (row, wanted) = flags.settled(), grid([flags.shape[0], count])
+    at, _ = iterate(
+        row.shape,
+        [0, 0],
+        lambda n, seen: (n < flags.shape[1]) & (seen + take(flags, row, n) <= wanted),
+        lambda n, seen: [n + 1, seen + take(flags, row, n)],
+    )
+    return at.settled()
 
 
 @rule("Equal", domain=STRINGS)
@@ -123,24 +130,33 @@ def _case_table(change: Callable[[str], str]) -> tuple[np.ndarray, np.ndarray]:
     return codes[:, 0], codes[:, 1]
 
 
+def _size(letter: Tensor) -> Tensor:
+    return sum((letter >> 8 * offset != 0 for offset in range(4)), as_tensor(0))
+
+
 def _recased(x: Strings, change: Callable[[str], str]) -> Strings:
     """A character may take more or fewer bytes in its other case."""
     row, at = grid(x.table.shape)
-    lead = x.byte(row, at)
+    codes = [x.byte(row, at + offset).to(int64) for offset in range(4)]
+    lead = codes[0]
     size = where(lead < 0x80, 1, where(lead < 0xC0, 0, where(lead < 0xE0, 2, where(lead < 0xF0, 3, 4))))
-    letter = as_tensor(0)
-    for offset in range(4):
-        letter |= where(size > offset, x.byte(row, at + offset), 0).to(int64) << 8 * offset
-    letter, (old, new) = letter.settled(), _case_table(change)
-    place = find(letter, old)
-    letter = where(place < 0, letter, take(constant(new), place)).settled()
-    size = functools.reduce(lambda n, offset: n + (letter >> 8 * offset != 0), range(4), as_tensor(0))
-    ends = cumulate(size, 1)
-    row, at = grid([x.table.shape[0], _largest(ends, 1)])
-    source = search_sorted(ends, at, right=True)
-    offset = at - where(source == 0, 0, take(ends, row, source - 1))
-    codes = take(letter, row, source) >> 8 * minimum(offset, 3) & 0xFF
-    return Strings(table_of(where(source < x.table.shape[1], codes, 0)), x.index)
+    before = sum((where(size > n, code, 0) << 8 * n for n, code in enumerate(codes)), as_tensor(0)).settled()
+    old, new = _case_table(change)
+    place = find(before, old)
+    after = where(place < 0, before, take(constant(new), place)).settled()
+    shifts = reduce_max(_size(after) != _size(before), 1).settled()
+    # Each byte of the result walks to its character: from the start of the row only if anything has moved.
+    row, at = grid([x.table.shape[0], _largest(reduce_sum(_size(after), 1), 1)])
+    [own] = iterate(at.shape, [at], lambda n: x.byte(row, n) & 0xC0 == 0x80, lambda n: [n - 1])
+    start = where(take(shifts, row), 0, own)
+    source, written = iterate(
+        at.shape,
+        [start, start],
+        lambda n, done: (n < after.shape[1]) & (done + _size(take(after, row, n)) <= at),
+        lambda n, done: [n + 1, done + _size(take(after, row, n))],
+    )
+    code = take(after, row, source) >> 8 * minimum(at - written, 3) & 0xFF
+    return Strings(table_of(where(source < after.shape[1], code, 0)), x.index)
 
 
 @rule("StringNormalizer")
