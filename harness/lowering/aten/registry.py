@@ -44,6 +44,7 @@ class Rule:
 RULES: dict[str, Rule] = {}
 DECOMPOSITIONS: dict[str, Callable[..., Any]] = {}
 REPLACED: list[str] = []  # ops whose rule a later one took the place of
+OWN_TYPES: set[Callable[..., Any]] = set()  # decompositions of ops whose fake kernel gives the wrong types
 
 writer: ContextVar[Callable[[Tensor, Tensor], None]] = ContextVar("writer")
 

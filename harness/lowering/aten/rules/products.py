@@ -10,9 +10,11 @@ from harness.lowering.aten.rules.views import conjugate
 from harness.lowering.core.contraction import einsum, matmul
 from harness.lowering.core.dims import is_static
 from harness.lowering.core.dtypes import DType
+from harness.lowering.core.grouped import grouped_inner_products, grouped_matmul
 from harness.lowering.core.layout import flatten, swap_axes, unflatten, unsqueeze
 from harness.lowering.core.reduction import reduce_sum
 from harness.lowering.core.tensor import Operand, Tensor
+from harness.lowering.errors import Refuse
 
 
 @rule(aten.matmul, aten.mm, aten.bmm, aten.mv, aten._int_mm, promote=True)
@@ -64,3 +66,24 @@ def trilinear(
     axes = range(a.rank + len(new_a))
     terms = [(unsqueeze(x, new), axes) for x, new in ((a, new_a), (b, new_b), (c, new_c))]
     return einsum(terms, [axis for axis in axes if axis not in {s % len(axes) for s in summed}])
+
+
+@rule(aten._grouped_mm, "transformers::grouped_mm_fallback")
+def grouped_product(
+    a: Tensor, b: Tensor, ends: Tensor | None, bias: Tensor | None = None, _dtype: DType | None = None
+) -> Tensor:
+    """`ends` cuts the rows of a 2-d `a`, the columns of a 2-d `b`, or the inner axis if both are 2-d."""
+    if bias is not None:
+        raise Refuse("PyTorch has no grouped product with a bias")
+    if ends is None:
+        return matmul(a, b)
+    if b.rank == 3:
+        return grouped_matmul(a, b, ends)
+    if a.rank == 3:
+        return swap_axes(grouped_matmul(swap_axes(b), swap_axes(a), ends))
+    return grouped_inner_products(swap_axes(a), b, ends)
+
+
+@rule("transformers::grouped_mm_fallback_backward")
+def grouped_product_backward(x: Tensor, weights: Tensor, ends: Tensor, grad: Tensor) -> list[Tensor]:
+    return [grouped_matmul(grad, swap_axes(weights), ends), grouped_inner_products(x, grad, ends)]
