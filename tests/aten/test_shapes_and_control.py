@@ -5,7 +5,7 @@ from lowering.support import compile_lowered
 from torch._higher_order_ops import associative_scan, map, scan, while_loop
 from torch.export import Dim
 
-from harness.lowering import lower_torch
+from harness.lowering import Unsupported, lower_torch
 
 ROWS = [{0: Dim("rows")}]
 
@@ -95,3 +95,29 @@ def test_graphs_under_no_grad_and_autocast():
             return y, y @ y
 
     check(function, (torch.arange(4.0).view(2, 2),))
+
+
+def test_branches_and_loops_that_write_to_what_they_capture():
+    def function(x, first, second):
+        def inner(x, first, second):
+            return torch.cond(x[0] > 1, lambda x, y: x * y.mul_(2), lambda x, y: x - y, (x, second)) + first
+
+        def body(i, y):
+            first[1:].add_(y[0])
+            return i + 1, y * first
+
+        y = torch.cond(x.sum() > 0, inner, lambda x, a, b: x + a.sub_(b), (x, first, second))
+        return while_loop(lambda i, _: i < 2, body, (torch.tensor(0), y))[1], first + 0, second.add_(1)
+
+    x = torch.tensor([0.5, 1, 2])
+    with torch.no_grad():
+        check(function, *((scale * x, randn(3), randn(3, seed=1)) for scale in (1, 4, -1)))
+
+
+def test_a_loop_that_writes_to_its_state_is_refused():
+    def function(x):
+        with torch.no_grad():
+            return while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y.mul_(2) + 1), (torch.tensor(0), x))
+
+    with pytest.raises(Unsupported, match="writes to the values that it carries"):
+        lower_torch(exported(function, randn(3)))

@@ -14,7 +14,7 @@ import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass_type
 
 from harness.lowering.aten import arguments, registry, variants
 from harness.lowering.aten.memory import Cell, Link
@@ -31,10 +31,11 @@ _QUERIES = frozenset(
         *("prim.device", "prim.layout", "aten.dim", "aten.is_same_size", "aten._fused_sdp_choice"),
         *(f"aten.{prefix}{name}" for prefix in ("", "sym_") for name in _SIZE_QUERIES),
         *("aten.is_strides_like_format", "aten.is_non_overlapping_and_dense", "aten._assert_tensor_metadata"),
-        *("aten.sym_constrain_range", "aten.sym_constrain_range_for_size"),
+        *("aten.sym_constrain_range", "aten.sym_constrain_range_for_size", "aten._has_same_storage_numel"),
     )
 )
 _LIFTS = (aten.lift_fresh.default, aten.lift_fresh_copy.default, aten.lift.default)
+_RANGES = (aten.arange, aten.range, aten.linspace, aten.logspace)  # these fill an `out` of any shape
 _NEEDS_VALUES = (GuardOnDataDependentSymNode, DataDependentOutputException, DynamicOutputShapeException)
 _MAX_RECURSION = 12  # some decompositions call their own op on a smaller problem
 
@@ -46,9 +47,11 @@ class NoLowering(Refuse):
 
 
 class Lowering(TorchDispatchMode):
-    def __init__(self, tracker: Tracker) -> None:
+    supports_higher_order_operators = True
+
+    def __init__(self, tracker: Tracker, higher_order: Callable[[Any, Any, Any], Any]) -> None:
         super().__init__()
-        self.tracker = tracker
+        self.tracker, self._higher_order = tracker, higher_order
         self._expanding: list[Any] = []
 
     @classmethod
@@ -56,8 +59,13 @@ class Lowering(TorchDispatchMode):
         return False  # the wrapper that hides a mode from Dynamo is slow, and Dynamo is never on here
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            with self:
+                return self._higher_order(func, args, kwargs or {})
         if variants.op_name(func) in _QUERIES:
             return func(*args, **(kwargs or {}))
+        if any(map(is_traceable_wrapper_subclass_type, types)):
+            return NotImplemented  # the subclass goes first, and calls ops on the tensors in it
         try:
             return self._lower(func, args, kwargs or {})
         except _NEEDS_VALUES as error:
@@ -189,7 +197,7 @@ class Lowering(TorchDispatchMode):
             raise NoLowering(op)
         if not op._schema.returns:
             return None
-        if any(formal.alias_info for formal in op._schema.returns):
+        if any(formal.alias_info for formal in op._schema.returns) or function in registry.OWN_TYPES:
             return outputs
         # A decomposition may give other strides than the op, or one of its arguments where the op copies.
         return self._bind(self._infer(op, args, kwargs), self.tracker.ours(outputs), args)
@@ -198,12 +206,18 @@ class Lowering(TorchDispatchMode):
         """An in-place or `out=` op, as its plain form and a write."""
         names = [formal.name for formal in op._schema.arguments if formal.is_out]
         targets = [kwargs[name] for name in names] or [args[0]]
-        results = self._lower(plain, args, {key: value for key, value in kwargs.items() if key not in names})
+        options = {key: value for key, value in kwargs.items() if key not in names}
+        if variants.computes_in_type_of_out(plain, op) and options.get("dtype") is None:
+            options["dtype"] = targets[0].dtype
+        results = self._lower(plain, args, options)
         for target, result in zip(pytree.tree_leaves(targets), pytree.tree_leaves(results), strict=False):
+            value = self.tracker.read(result)
             if names and target.shape != result.shape:
-                target.resize_(result.shape)
-                self.tracker.track(target, Cell(self.tracker.conformed(None, target)))
-            self.tracker.write(target, self.tracker.read(result))
+                if op.overloadpacket in _RANGES and target.numel() == result.numel():
+                    value = value.reshape(self.tracker.read(target).shape)
+                else:
+                    self._relabel(aten.resize_.default, (target, result.shape), {})
+            self.tracker.write(target, value)
         return None if not op._schema.returns else targets[0] if len(targets) == 1 else tuple(targets)
 
     def _relabel(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> torch.Tensor:
@@ -217,7 +231,7 @@ class Lowering(TorchDispatchMode):
             op(*args, **kwargs)
             source = args[1] if op.overloadpacket is aten.set_ else tensor
             cell = tracker.restrided(source, tracker.layout_of(tensor))
-            if op.overloadpacket is not aten.set_ and cell.read().size != cell.root.read().size:
+            if op.overloadpacket is not aten.set_ and not tracker.fits_storage(tensor):
                 cell = Cell(cell.read())  # it may have moved to a larger storage
         else:
             cell = tracker.cell(self._lower(variants.plain_form(op), args, kwargs))

@@ -11,6 +11,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from harness.lowering.aten.higher_order import HIGHER_ORDER
 from harness.lowering.aten.interpreter import Interpreter
@@ -73,6 +74,8 @@ class _Import:
 
     def _tensor_argument(self, example: torch.Tensor) -> torch.Tensor:
         require_dense(example)
+        if is_traceable_wrapper_subclass(example):
+            raise Refuse("a tensor subclass can be a weight, but not an input")
         renamed = self.tracker.symbols.renamed
         shape, strides = list(map(renamed, example.shape)), list(map(renamed, example.stride()))
         names = [size if isinstance(size, int) else str(size) for size in shape]
@@ -89,7 +92,8 @@ class _Import:
         return self.watched(tensor)
 
     def watched(self, tensor: torch.Tensor) -> torch.Tensor:
-        self._initial[id(tensor)] = self.tracker.cell(tensor)
+        if not is_traceable_wrapper_subclass(tensor):
+            self._initial[id(tensor)] = self.tracker.cell(tensor)
         return tensor
 
     def is_mutated(self, value: Any) -> bool:

@@ -5,17 +5,21 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch._C._functorch import get_dynamic_layer_stack_depth
 from torch._dispatch.python import enable_python_dispatcher
+from torch._functorch import predispatch
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._python_dispatch import _disable_current_modes, is_traceable_wrapper_subclass
 
+from harness.lowering.aten import global_state
 from harness.lowering.aten.dispatch import Lowering, NoLowering
 from harness.lowering.aten.higher_order import HIGHER_ORDER
 from harness.lowering.aten.symbols import SYMBOLIC
@@ -57,6 +61,18 @@ def _concerns_storage_only(node: Any) -> bool:
     return is_offset or (bool(sources) and all(map(_concerns_storage_only, sources)))
 
 
+def _autograd_for(module: GraphModule) -> AbstractContextManager[Any]:
+    """The tangents of `torch.func.jvp` are not in the graph. Autograd computes them as the graph runs."""
+    if not module.graph.find_nodes(op="call_function", target=predispatch._enter_dual_level):
+        return nullcontext()
+    return torch._C._ForceDispatchKeyGuard(
+        torch._C._dispatch_tls_local_include_set(),
+        torch._C._dispatch_tls_local_exclude_set()
+        .remove(torch._C.DispatchKey.AutogradFunctionality)
+        .remove(torch._C.DispatchKey.ADInplaceOrView),
+    )
+
+
 class Interpreter:
     def __init__(self) -> None:
         self.tracker = Tracker()
@@ -66,20 +82,22 @@ class Interpreter:
     def active(self) -> Iterator[None]:
         """Raises `Unsupported` at the end, with every op that was refused."""
         # Below autograd, a composite op such as `linear` reaches the mode whole.
-        below_autograd = torch._C._AutoDispatchBelowADInplaceOrView()
+        below_autograd = torch._C._AutoDispatchBelowADInplaceOrView
         try:
             with (
+                temporarily_clear_interpreter_stack(),  # the graph numbers its `vmap` levels from 1
                 _disable_current_modes(),
                 torch._guards.tracing(None),
                 torch.no_grad(),
                 torch.autocast("cpu", enabled=False),
-                below_autograd,
+                below_autograd(),
                 enable_python_dispatcher(),
                 self.tracker.fake_mode,
-                Lowering(self.tracker),
+                Lowering(self.tracker, self._higher_order),
+                global_state.preserved(),
             ):
                 yield
-        except NodeError:
+        except (NodeError, Unsupported):
             if not self._refused:  # otherwise it may come of the stand-in for a refused op
                 raise
         if self._refused:
@@ -93,6 +111,10 @@ class Interpreter:
         return list(by_op.values())
 
     def run(self, module: GraphModule, inputs: Sequence[Any]) -> Any:
+        with _autograd_for(module):
+            return self._run(module, inputs)
+
+    def _run(self, module: GraphModule, inputs: Sequence[Any]) -> Any:
         values: dict[Node, Any] = dict(zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True))
         for node in module.graph.nodes:
             args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
@@ -117,17 +139,28 @@ class Interpreter:
         if node.op != "call_function":
             raise Refuse("the graph calls a method or a module: trace it to ATen ops first")
         if isinstance(target, torch._ops.HigherOrderOperator):
-            if target.name() not in HIGHER_ORDER:
-                raise Refuse("this higher-order op has no lowering")
-            return HIGHER_ORDER[target.name()](self, *args, **kwargs)
+            return self._higher_order(target, args, kwargs)
+        if op_name(target) == "export.access_subclass_inner_tensor":
+            return self.constant(getattr(*args))
+        if target is predispatch._add_batch_dim and args[2] > get_dynamic_layer_stack_depth():
+            raise Refuse("the export lost the start of this `vmap`, as it does inside branches and loops")
         if target is torch.ops.aten._assert_scalar.default and _concerns_storage_only(node):
             return None
         result = target(*args, **kwargs)
         if isinstance(result, torch.Tensor) and len(node.users) > 1:
-            self.tracker.cell(result).settle()
+            # Inside `vmap` the result is a wrapper, and the value belongs to the whole batch in it.
+            self.tracker.cell(torch.func.debug_unwrap(result)).settle()
         return result
 
+    def _higher_order(self, op: Any, args: Any, kwargs: Any) -> Any:
+        if op.name() not in HIGHER_ORDER:
+            raise Refuse("this higher-order op has no lowering")
+        return HIGHER_ORDER[op.name()](self, *args, **kwargs)
+
     def constant(self, tensor: torch.Tensor) -> torch.Tensor:
+        """A subclass, such as a quantised weight, stays as it is: the graph takes out the tensors in it."""
+        if is_traceable_wrapper_subclass(tensor):
+            return tensor
         return self.tracker.adopt(self.tracker.read(tensor), tensor)
 
     def _stand_in(self, example: Any) -> Any:

@@ -12,7 +12,7 @@ from harness.lowering.aten.memory import Cell, Layout, Link
 from harness.lowering.aten.symbols import SYMBOLIC, Symbols
 from harness.lowering.aten.values import our_dtype, require_dense, shared_constant, torch_dtype
 from harness.lowering.core.creation import as_tensor, full
-from harness.lowering.core.dims import is_static, nonnegative
+from harness.lowering.core.dims import is_static, nonnegative, product
 from harness.lowering.core.layout import with_shape
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Refuse
@@ -112,6 +112,11 @@ class Tracker:
     def layout_of(self, tensor: torch.Tensor) -> Layout:
         shape = list(map(self._size, tensor.shape))
         return Layout(shape, self.ours(tensor.stride()), self.ours(tensor.storage_offset()))
+
+    def fits_storage(self, tensor: torch.Tensor) -> bool:
+        """Whether a dense tensor that was just resized is sure to lie inside the storage that it had."""
+        now, root = self.layout_of(tensor), self.layout(self.cell(tensor).root)
+        return (now.offset + product(now.shape) <= root.offset + product(root.shape)) == 1
 
     def restrided(self, source: torch.Tensor, target: Layout) -> Cell:
         """The view with this layout on the storage of `source`, which may reach outside `source`."""

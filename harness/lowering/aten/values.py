@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.lowering.core.creation import constant
@@ -30,7 +31,7 @@ def shared_constant(tensor: torch.Tensor) -> Tensor:
     """A parameter or another constant, in the memory that PyTorch holds it in."""
     require_dense(tensor)
     dtype = our_dtype(tensor.dtype)
-    if tensor.is_meta or isinstance(tensor, torch._subclasses.FakeTensor):
+    if tensor.is_meta or is_fake(tensor):
         raise Refuse("a constant has no values: it is a meta or a fake tensor")
     with _disable_current_modes():
         conjugate, negative = tensor.is_conj(), tensor.is_neg()

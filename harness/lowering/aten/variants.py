@@ -50,6 +50,17 @@ def _sibling(op: Any, *names: str) -> Any:
 _PLACEMENT = ("dtype", "layout", "device", "pin_memory")
 
 
+_ACCUMULATING = ("sum", "nansum", "prod", "mean", "nanmean", "cumsum", "cumprod")
+
+
+def computes_in_type_of_out(plain: Any, op: Any) -> bool:
+    """Most ops compute in the type of their operands and cast to that of `out`. Factories and sums do not."""
+    if not any(formal.is_out for formal in op._schema.arguments):
+        return False
+    keywords = {formal.name for formal in plain._schema.arguments if formal.kwarg_only}
+    return "dtype" in keywords and ("layout" in keywords or op._opname in _ACCUMULATING)
+
+
 def is_in_place(op: Any) -> bool:
     formals = op._schema.arguments
     return op._opname.endswith("_") and bool(formals) and formals[0].is_write

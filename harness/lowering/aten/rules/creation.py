@@ -20,6 +20,7 @@ from harness.lowering.core.tensor import Operand, Tensor
 
 @rule(aten.empty, aten.empty_strided, aten.empty_permuted, aten.empty_like, aten.new_empty)
 @rule(aten.new_empty_strided, prims.empty_strided, prims.empty_permuted)
+@rule(aten._new_zeros_with_same_feature_meta)
 @rule(aten.zeros, aten.zeros_like, aten.new_zeros, aten._efficientzerotensor, aten.zero)
 def zeros(*_: Any) -> None:
     return None
@@ -54,6 +55,13 @@ def arange_from(start: Any, end: Any, step: Any = 1, *, result: DType) -> Tensor
 
 
 rule(aten.arange.default)(lambda end, *, result: arange_from(0, end, result=result))
+
+
+@rule(aten.range)
+def closed_range(start: Operand, end: Operand, step: Operand = 1, *, result: DType) -> Tensor:
+    wide = float64 if result.is_float else int64
+    start, end, step = (as_tensor(x, wide) for x in (start, end, step))
+    return arange(nonnegative(((end - start) / step).to(int64).item() + 1)).to(wide) * step + start
 
 
 @rule(prims.iota)

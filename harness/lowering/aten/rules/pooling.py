@@ -57,13 +57,19 @@ def avg_pool_backward(
 def max_pool(rank: int, x: Tensor, *geometry: Any) -> list[Tensor]:
     """The values have a kernel of their own, which is all that stays when the indices go unused."""
     window = read_window(rank, *geometry)
-    return [pooling.max_pool(x, window), pooling.max_pool_with_indices(x, window)[1]]
+    indices = pooling.max_pool_with_indices(x, window)[1]
+    indices.memo["chosen from"] = (window, x.shape)
+    return [pooling.max_pool(x, window), indices]
 
 
 @_ranked("max_pool{}d_with_indices_backward")
 def max_pool_backward(rank: int, grad: Tensor, x: Tensor, *arguments: Any) -> Tensor:
+    """PyTorch takes any indices. Only those that the same pool gave are sure to lie in their windows."""
     *geometry, indices = arguments
-    return pooling.max_pool_gradient(grad, indices, read_window(rank, *geometry), x.shape[-rank:])
+    window = read_window(rank, *geometry)
+    if indices.memo.get("chosen from") == (window, x.shape):
+        return pooling.max_pool_gradient(grad, indices, window, x.shape[-rank:])
+    return pooling.selection_gradient(grad, indices, x.shape[-rank:])
 
 
 @_ranked("_adaptive_avg_pool{}d")

@@ -84,9 +84,10 @@ def segment_reduce_backward(
         share /= end - first
     elif reduce == "prod":
         start = as_tensor(1 if initial is None else initial, x.dtype)
-        share *= _fold(
+        others = _fold(
             first, end, start, lambda total, i: where(i == own, total, total * take_along(x, i, axis))
         )
+        share *= where((x == 0) | is_nan(x), others, result / x)
     elif reduce != "sum":
         ties = _fold(first, end, as_tensor(0), lambda total, i: total + (take_along(x, i, axis) == result))
         # As in PyTorch, ties share only a positive gradient.
