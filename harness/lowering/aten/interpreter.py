@@ -19,7 +19,7 @@ from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _disable_current_modes, is_traceable_wrapper_subclass
 
-from harness.lowering.aten import global_state
+from harness.lowering import torch_state
 from harness.lowering.aten.dispatch import Lowering, NoLowering
 from harness.lowering.aten.higher_order import HIGHER_ORDER
 from harness.lowering.aten.symbols import SYMBOLIC
@@ -94,7 +94,7 @@ class Interpreter:
                 enable_python_dispatcher(),
                 self.tracker.fake_mode,
                 Lowering(self.tracker, self._higher_order),
-                global_state.preserved(),
+                torch_state.preserved(),
             ):
                 yield
         except (NodeError, Unsupported):

@@ -6,7 +6,7 @@ node between the two fails, the mode stays on for whatever the process does next
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -82,13 +82,23 @@ def _unwind(depth: Callable[[], int], pop: Callable[[], Any], wanted: int) -> No
         pop()
 
 
+def switches() -> list[Any]:
+    """How the switches stand now: grad mode, the default dtype and the like."""
+    return [read() for read, _ in _SWITCHES]
+
+
 @contextmanager
-def preserved() -> Iterator[None]:
-    """Undoes, on any exit, what the code inside did to transforms such as `vmap`, to modes and to flags."""
+def preserved(start: Sequence[Any] = ()) -> Iterator[None]:
+    """Undoes, on any exit, what the code inside did to transforms such as `vmap`, to modes and to switches.
+
+    With `start`, a result of `switches`, the code begins with the switches as they stood then.
+    """
     with ExitStack() as stack:
         stack.enter_context(_C._PreserveDispatchKeyGuard())  # autocast is switched by these keys too
         for read, write in _SWITCHES:
             stack.callback(_restore, read, write, read())
         for depth, pop in _STACKS:
             stack.callback(_unwind, depth, pop, depth())
+        for (read, write), value in zip(_SWITCHES, start, strict=False):
+            _restore(read, write, value)
         yield
