@@ -43,6 +43,8 @@ def _how(node: onnx.NodeProto, opset: int) -> tuple[str, str]:
         return "rule", ""
     if op_name(node) in _REASONS:
         return "none", _REASONS[op_name(node)]
+    if node.domain == "com.microsoft.nchwc":
+        return "none", "its layout depends on the CPU that optimised the model: use ORT_ENABLE_EXTENDED"
     schema = find_schema(domain_of(node), node.op_type, opset)
     if schema is None and not domain_of(node):
         return "none", f"no such op in opset {opset}"

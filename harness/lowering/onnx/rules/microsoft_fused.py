@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from harness.lowering.core.contraction import matmul
 from harness.lowering.core.creation import full, grid
 from harness.lowering.core.dtypes import float32, int32
-from harness.lowering.core.elementwise import clip
-from harness.lowering.core.functions import gelu, sigmoid, sqrt
+from harness.lowering.core.functions import gelu, sigmoid, softplus, sqrt, tanh
 from harness.lowering.core.indexing import index_select, take
 from harness.lowering.core.layout import flatten, move_axis, swap_axes
 from harness.lowering.core.normalization import (
@@ -23,13 +22,26 @@ from harness.lowering.core.normalization import (
 from harness.lowering.core.reduction import reduce_sum
 from harness.lowering.core.softmax import softmax
 from harness.lowering.core.tensor import Tensor
-from harness.lowering.errors import Malformed
+from harness.lowering.errors import Malformed, Refuse
 from harness.lowering.onnx import registry
-from harness.lowering.onnx.rules.convolution import conv
-from harness.lowering.onnx.rules.matmul import gemm
-from harness.lowering.onnx.rules.recurrent import named_activations
+from harness.lowering.onnx.delegation import as_other_op
+from harness.lowering.onnx.registry import Node
 
 rule = functools.partial(registry.rule, domain="com.microsoft")
+
+# With their attributes, in the order of FusedConv's activation_params.
+_ACTIVATIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("HardSwish", "Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"), ()),
+    **dict.fromkeys(("Celu", "Elu", "LeakyRelu", "ThresholdedRelu"), ("alpha",)),
+    "Clip": ("min", "max"),
+    "HardSigmoid": ("alpha", "beta"),
+    "Selu": ("alpha", "gamma"),
+    "Softmax": ("axis",),
+}
+_EXPERIMENTAL: dict[str, Callable[[Tensor, float, float], Tensor]] = {
+    "ParametricSoftplus": lambda x, alpha, beta: alpha * softplus(beta * x),
+    "ScaledTanh": lambda x, alpha, beta: alpha * tanh(beta * x),
+}
 
 
 @rule("Gelu", "BiasGelu")
@@ -73,10 +85,22 @@ def bias_softmax(x: Tensor, bias: Tensor, *, is_inner_broadcast: int, axis: int 
     return softmax(rows + take(bias.reshape((count, rows.shape[1])), chosen, column)).reshape(x.shape)
 
 
-def _activated(x: Tensor, name: str, parameters: Sequence[float]) -> Tensor:
-    if name == "Clip":
-        return clip(x, *parameters)
-    return named_activations([name], parameters[:1], parameters[1:2])[0](x) if name else x
+def _activated(x: Tensor, name: str, attributes: Mapping[str, float], node: Node) -> Tensor:
+    """Applies the op of this name. One set of attributes serves all, so some may not be its own."""
+    if not name:
+        return x
+    if name in _EXPERIMENTAL:
+        return _EXPERIMENTAL[name](x, attributes.get("alpha", 1.0), attributes.get("beta", 1.0))
+    if name not in _ACTIVATIONS:
+        raise Refuse(f"the activation {name!r} is not supported")
+    own = {key: attributes[key] for key in _ACTIVATIONS[name] if key in attributes}
+    return as_other_op("", name, [x], own, node, opset=10 if name == "Clip" else 22)
+
+
+def _named(attributes: dict[str, Any]) -> dict[str, float]:
+    """Takes those of the activation out of `attributes`."""
+    keys = ("alpha", "beta", "gamma", "axis")
+    return {key: attributes.pop(f"activation_{key}") for key in keys if f"activation_{key}" in attributes}
 
 
 @rule("FusedMatMul", "TransposeMatMul")
@@ -98,20 +122,22 @@ def fused_matmul(
     return y if alpha == 1 else y * alpha
 
 
+@rule("FusedMatMulActivation")
+def fused_matmul_activation(
+    a: Tensor, b: Tensor, *, activation: str, node: Node, **attributes: Any
+) -> Tensor:
+    own = _named(attributes)
+    return _activated(
+        as_other_op("com.microsoft", "FusedMatMul", [a, b], attributes, node), activation, own, node
+    )
+
+
 @rule("FusedGemm")
 def fused_gemm(
-    a: Tensor,
-    b: Tensor,
-    c: Tensor | None = None,
-    *,
-    activation: str = "",
-    activation_alpha: float | None = None,
-    activation_beta: float | None = None,
-    activation_gamma: float | None = None,
-    **attributes: Any,
+    a: Tensor, b: Tensor, c: Tensor | None = None, *, activation: str = "", node: Node, **attributes: Any
 ) -> Tensor:
-    given = [value for value in (activation_alpha, activation_beta, activation_gamma) if value is not None]
-    return _activated(gemm(a, b, c, **attributes), activation, given)
+    own = _named(attributes)
+    return _activated(as_other_op("", "Gemm", [a, b, c], attributes, node), activation, own, node)
 
 
 @rule("FusedConv")
@@ -123,9 +149,32 @@ def fused_conv(
     *,
     activation: str = "",
     activation_params: Sequence[float] = (),
+    node: Node,
+    **window: Any,
+) -> Tensor:
+    own = dict(zip(_ACTIVATIONS.get(activation, ("alpha", "beta")), activation_params, strict=False))
+    y = affine(as_other_op("", "Conv", [x, w, bias], window, node), None, residual)
+    return _activated(y, activation, own, node)
+
+
+@rule("NhwcFusedConv")
+def nhwc_fused_conv(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    *,
+    node: Node,
     **attributes: Any,
 ) -> Tensor:
-    return _activated(affine(conv(x, w, bias, **attributes), None, residual), activation, activation_params)
+    residual = None if residual is None else move_axis(residual, -1, 1)
+    return move_axis(fused_conv(move_axis(x, -1, 1), w, bias, residual, node=node, **attributes), 1, -1)
+
+
+@rule("NhwcConv")
+def nhwc_conv(x: Tensor, w: Tensor, bias: Tensor | None = None, *, node: Node, **window: Any) -> Tensor:
+    """Unlike NhwcFusedConv, it has the channels of its weights last too."""
+    return nhwc_fused_conv(x, move_axis(w, -1, 1), bias, node=node, **window)
 
 
 @rule("SkipLayerNormalization")
@@ -195,6 +244,23 @@ def group_norm(
     axis = -1 if channels_last else 1
     y = channel_affine(standardize_groups(move_axis(x, axis, 1), groups, epsilon).y, gamma, beta)
     return move_axis(y * sigmoid(y) if activation else y, 1, axis).to(x.dtype)
+
+
+@rule("SkipGroupNorm")
+def skip_group_norm(
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    skip: Tensor,
+    bias: Tensor | None = None,
+    *,
+    node: Node,
+    **attributes: Any,
+) -> list[Tensor]:
+    axis = -1 if attributes.get("channels_last", 1) else 1
+    skip = skip[:, None, None] if skip.rank == 2 else move_axis(skip, axis, -1)
+    total = move_axis(affine(move_axis(x, axis, -1) + skip, None, bias), -1, axis).settled()
+    return [as_other_op("com.microsoft", "GroupNorm", [total, gamma, beta], attributes, node), total]
 
 
 @rule("CDist")

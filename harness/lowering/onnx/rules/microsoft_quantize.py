@@ -4,34 +4,26 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from statistics import NormalDist
+from collections.abc import Callable
 from typing import Any
 
-from harness.lowering.core.contraction import matmul
-from harness.lowering.core.creation import as_tensor, constant, full, grid
-from harness.lowering.core.dims import ceildiv
-from harness.lowering.core.dtypes import float32, int64, uint8
 from harness.lowering.core.elementwise import where
 from harness.lowering.core.functions import sigmoid
-from harness.lowering.core.indexing import take, wrap_negative
-from harness.lowering.core.layout import move_axis, swap_axes, view
+from harness.lowering.core.layout import move_axis, swap_axes
 from harness.lowering.core.quantization import (
     centred_matmul,
     dequantize,
     product_scale,
     quantize,
     quantize_by_range,
-    read_codes,
     spread,
 )
 from harness.lowering.core.reduction import mean
-from harness.lowering.core.slicing import concat, replaced
+from harness.lowering.core.slicing import concat
 from harness.lowering.core.softmax import softmax
 from harness.lowering.core.tensor import Tensor
-from harness.lowering.errors import Refuse
 from harness.lowering.onnx import registry
+from harness.lowering.onnx.delegation import as_other_op
 from harness.lowering.onnx.registry import Node
 
 rule = functools.partial(registry.rule, domain="com.microsoft")
@@ -45,16 +37,6 @@ def _codes(y: Tensor, scale: Tensor, zero: Tensor | None, like: Tensor) -> Tenso
     """Without a zero point, the type is that of `like`."""
     dtype = (like if zero is None else zero).dtype
     return quantize(y / scale.scalar(), None if zero is None else zero.scalar(), dtype)
-
-
-def _float_op(
-    domain: str, op: str, inputs: Sequence[Tensor | None], attributes: dict[str, Any], node: Node
-) -> Any:
-    node = node if domain else replace(node, opset=19)
-    found = registry.find_rule(domain, op, node.opset)
-    if found is None:
-        raise Refuse(f"it is computed as {op}, which has no rule")
-    return found(inputs, attributes, node)
 
 
 def _unary(op: str, function: Callable[..., Tensor]) -> None:
@@ -84,7 +66,7 @@ _unary("QLinearLeakyRelu", lambda x, _, alpha=0.01: where(x < 0, x * alpha, x))
 _unary("QLinearSoftmax", _softmax)
 _unary("QLinearReduceMean", lambda x, _, axes, keepdims: mean(x, axes, keepdims=bool(keepdims)))
 _unary("QLinearGlobalAveragePool", lambda x, _: mean(x, range(2, x.rank), keepdims=True))
-_unary("QLinearAveragePool", lambda x, node, **window: _float_op("", "AveragePool", [x], window, node))
+_unary("QLinearAveragePool", lambda x, node, **window: as_other_op("", "AveragePool", [x], window, node))
 
 
 def _binary(op: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:
@@ -164,97 +146,6 @@ def qgemm(
     return quantize(y * (scale / y_scale.scalar()), y_zero.scalar(), y_zero.dtype)
 
 
-@rule("MatMulNBits")
-def matmul_n_bits(
-    a: Tensor,
-    b: Tensor,
-    scales: Tensor,
-    zero_points: Tensor | None = None,
-    groups: Tensor | None = None,
-    bias: Tensor | None = None,
-    *,
-    k: int,
-    n: int,
-    block_size: int,
-    bits: int = 4,
-    accuracy_level: int = 0,
-    weight_prepacked: int = 0,
-) -> Tensor:
-    """`accuracy_level` only allows a runtime to be less exact than this."""
-    if weight_prepacked:
-        raise Refuse("its weights are packed for one kind of device: quantise the model without prepacking")
-    if b.size == 0:
-        return full((*a.shape[:-1], n), 0, a.dtype) + (0 if bias is None else bias)
-    blocks, (row, column) = ceildiv(k, block_size), grid([k, n])
-    block = row / block_size if groups is None else take(groups, row).to(int64)
-    if zero_points is None:
-        zero = as_tensor(2 ** (bits - 1))
-    elif zero_points.dtype == uint8:
-        zero = read_codes(zero_points.reshape((n, ceildiv(blocks * bits, 8))), [column, block], bits)
-    else:
-        zero = take(zero_points.reshape((n, blocks)), column, block)
-    codes = read_codes(b.reshape((n, blocks * block_size * bits // 8)), [column, row], bits)
-    y = matmul(a, (codes.to(float32) - zero) * take(scales.reshape((n, blocks)), column, block))
-    return (y if bias is None else y + bias).to(a.dtype)
-
-
-def _normal_levels() -> list[float]:
-    """NF4: evenly spaced quantiles of the normal distribution, seven below zero and eight above it."""
-    quantile, last = NormalDist().inv_cdf, 1 - (1 / 32 + 1 / 30) / 2
-    levels = [quantile(0.5 + (last - 0.5) * step / (7 if step < 0 else 8)) for step in range(-7, 9)]
-    return [level / levels[-1] for level in levels]
-
-
-@rule("MatMulBnb4")
-def matmul_bnb4(
-    a: Tensor,
-    b: Tensor,
-    largest: Tensor,
-    *,
-    k: int,
-    n: int,
-    block_size: int,
-    quant_type: int,
-    trans_b: int = 1,
-    training_mode: int = 0,
-) -> Tensor:
-    """The weights are codes for FP4 (0) or NF4 (1) levels, the high half of a byte first."""
-    fp4 = [sign * level / 12 for sign in (1, -1) for level in (0, 1 / 16, 8, 12, 4, 6, 2, 3)]
-    levels = constant(_normal_levels() if quant_type else fp4, float32)
-    row, column = grid([n, k])
-    index = row * k + column
-    weights = take(levels, read_codes(b, [index ^ 1], 4)) * take(largest, index / block_size)
-    return matmul(a, swap_axes(weights) if trans_b else weights).to(a.dtype)
-
-
-@rule("GatherBlockQuantized")
-def gather_block_quantized(
-    data: Tensor,
-    indices: Tensor,
-    scales: Tensor,
-    zero_points: Tensor | None = None,
-    *,
-    bits: int = 4,
-    block_size: int = 128,
-    gather_axis: int = 0,
-    quantize_axis: int = 1,
-) -> Tensor:
-    """Only the rows that are asked for are dequantised. An index out of range gives zeros."""
-    axis, packed = data.axis(gather_axis), data.dtype == uint8
-    sizes = replaced(data.shape, data.rank - 1, data.shape[-1] * (8 // bits if packed else 1))
-    shape = (*sizes[:axis], *indices.shape, *sizes[axis + 1 :])
-    chosen = view(wrap_negative(indices, sizes[axis]), shape, range(axis, axis + indices.rank))
-    point = [*grid(shape)[:axis], chosen, *grid(shape)[axis + indices.rank :]]
-    block = replaced(point, data.axis(quantize_axis), point[quantize_axis] / block_size if block_size else 0)
-
-    def read(x: Tensor, at: list[Tensor]) -> Tensor:
-        return read_codes(x, at, bits) if packed else take(x, *at)
-
-    zero = as_tensor(2 ** (bits - 1) if packed else 0) if zero_points is None else read(zero_points, block)
-    y = dequantize(read(data, point), take(scales, *block), zero)
-    return where((chosen >= 0) & (chosen < sizes[axis]), y, 0).to(scales.dtype)
-
-
 @rule("QAttention")
 def qattention(
     x: Tensor,
@@ -273,7 +164,7 @@ def qattention(
     weight_zero = None if weight_zero is None else spread(weight_zero, weight, 1)
     real = _real(x, x_scale, x_zero), dequantize(weight, spread(weight_scale, weight, 1), weight_zero)
     inputs = [*(item.to(bias.dtype) for item in real), bias, mask, past]
-    return _float_op("com.microsoft", "Attention", inputs, attributes, node)
+    return as_other_op("com.microsoft", "Attention", inputs, attributes, node)
 
 
 @rule("QEmbedLayerNormalization")
@@ -284,4 +175,4 @@ def qembed_layer_normalization(
     triples = zip(operands[:5], operands[6:11], operands[11:], strict=True)
     tables = [None if triple[0] is None else _real(*triple) for triple in triples]
     inputs = [ids, segment_ids, *tables, operands[5]]
-    return _float_op("com.microsoft", "EmbedLayerNormalization", inputs, attributes, node)
+    return as_other_op("com.microsoft", "EmbedLayerNormalization", inputs, attributes, node)
