@@ -13,7 +13,7 @@ from pathlib import Path
 
 from commands import timed
 
-from harness.results import read_run
+from harness.core.results import read_run
 
 Outcomes = dict[str, tuple[str, str, str]]
 

@@ -21,14 +21,14 @@ from pathlib import Path
 
 from commands import timed
 
-from harness.backends.base import Binary
 from harness.backends.config import Config, get_config
-from harness.backends.frontends import import_model
-from harness.backends.targets import open_target
+from harness.backends.mlir.frontends import import_model
+from harness.backends.mlir.targets import open_target
 from harness.cases import discover
-from harness.cases.case import OnnxModel, Subject
-from harness.cases.reuse import keeping_in
-from harness.results import Outcome, Result, read_run
+from harness.core.backend import Binary
+from harness.core.case import OnnxModel, Subject
+from harness.core.results import Outcome, Result, read_run
+from harness.core.reuse import keeping_in
 from harness.runner.cache import CompileCache
 
 Call = Callable[[], object]

@@ -19,7 +19,7 @@ from xml.etree import ElementTree
 
 from commands import timed
 
-from harness.results import Outcome, Result, read_run
+from harness.core.results import Outcome, Result, read_run
 
 CASES = Path("onnx/node/generated")
 TIMEOUT = "60"

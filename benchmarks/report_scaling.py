@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from harness.core.results import Outcome, Result, RunWriter, Stage, current_run_info, read_run
 from harness.report import write_report
-from harness.results import Outcome, Result, RunWriter, Stage, current_run_info, read_run
 
 SIZES = (5_000, 50_000)
 REPEATS = 3

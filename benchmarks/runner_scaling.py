@@ -14,7 +14,7 @@ from pathlib import Path
 import onnx
 from commands import timed
 
-from harness.results import Outcome, read_run
+from harness.core.results import Outcome, read_run
 
 OPS = ("Add", "Mul", "Sub", "Max")
 

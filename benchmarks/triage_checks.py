@@ -19,8 +19,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from harness import cli
-from harness.cases.case import DataSet, OnnxModel
-from harness.cases.onnx.folders import read_case_folder, write_case_folder
+from harness.core.case import DataSet, OnnxModel
+from harness.formats.onnx.folders import read_case_folder, write_case_folder
 
 CASES = Path(__file__).parent.parent / "suites" / "onnx_regressions" / "onnx"
 FAULTS = (

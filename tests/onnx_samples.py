@@ -4,7 +4,7 @@ import onnx
 import onnx.parser
 
 from harness.cases import CaseOptions, discover
-from harness.cases.onnx.case import InMemoryOnnxCase
+from harness.formats.onnx.handles import InMemoryOnnxCase
 
 NEG = "(float[2,3] x) => (float[2,3] y) { y = Neg(x) }"
 

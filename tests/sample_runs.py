@@ -1,6 +1,6 @@
 """Results and runs made up for the tests of what reads them."""
 
-from harness.results import Outcome, Result, Run, RunInfo, RunWriter, Stage
+from harness.core.results import Outcome, Result, Run, RunInfo, RunWriter, Stage
 
 CONFIGS = {
     "native-cpu": {"frontend": "native", "target": "cpu"},

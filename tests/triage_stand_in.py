@@ -9,14 +9,14 @@ import onnx.inliner
 import onnx.parser
 
 from harness.backends import get_config
-from harness.backends.signatures import with_ops
-from harness.cases.case import DataSet, OnnxModel
-from harness.cases.onnx import graphs
-from harness.cases.onnx.case import InMemoryOnnxCase
-from harness.cases.onnx.references import references
-from harness.results import Outcome, Result, Stage
+from harness.backends.mlir.diagnostics import with_ops
+from harness.core.case import DataSet, OnnxModel
+from harness.core.compare import compare
+from harness.core.results import Outcome, Result, Stage
+from harness.formats.onnx import graphs
+from harness.formats.onnx.handles import InMemoryOnnxCase
+from harness.formats.onnx.references import references
 from harness.runner import Evaluation
-from harness.runner.compare import compare
 from harness.triage import Options, triage
 
 CONFIG = get_config("upstream-cpu")

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.cases.case import Case, DataSet, MlirModel, PropertyCheck, Reference, Subject
-from harness.errors import LoadError, SkipCase
+from harness.core.case import Case, DataSet, MlirModel, PropertyCheck, Reference, Subject
+from harness.core.errors import LoadError, SkipCase
 
 X = np.array([1, 2, 3], np.int32)
 TYPE = "tensor<3xi32>"

@@ -10,9 +10,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from harness.errors import UsageError
-from harness.results import current_architecture
-from harness.tomlfile import check_keys, read_toml, suggest
+from harness.core.errors import UsageError
+from harness.core.results import current_architecture
+from harness.core.schema import check_keys, read_toml, suggest
 
 FORMAT_VERSION = 1
 FRONTENDS = ("native", "upstream", "torch-mlir-linalg", "torch-mlir-tosa", "torch-mlir-stablehlo")
@@ -88,7 +88,7 @@ def load_configs(files: Iterable[Path] = ()) -> dict[str, Config]:
 def _add_file(path: Path, configs: dict[str, Config], targets: dict[str, Any]) -> list[str]:
     """Gives the names that the file adds."""
     if path.suffix in _JSON_SUFFIXES:
-        from harness.backends.iree_test_suites import read_config
+        from harness.backends.iree.test_suites import read_config
 
         config = read_config(path)
         _check_unused(config.name, configs, str(path))

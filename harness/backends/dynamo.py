@@ -16,15 +16,15 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule, Node
 
-from harness.backends.base import Failure, Function
 from harness.backends.config import Config, get_config
-from harness.backends.frontends import import_model
-from harness.backends.targets import open_target
-from harness.cases.case import TorchModel
-from harness.cases.torch.arrays import laid_out_like, to_array, to_tensor
-from harness.cases.torch.export import export
-from harness.errors import UsageError
-from harness.tomlfile import check_keys
+from harness.backends.mlir.frontends import import_model
+from harness.backends.mlir.targets import open_target
+from harness.core.backend import Failure, Function
+from harness.core.case import TorchModel
+from harness.core.errors import UsageError
+from harness.core.schema import check_keys
+from harness.formats.torch.arrays import laid_out_like, to_array, to_tensor
+from harness.formats.torch.export import export
 
 
 def backend(

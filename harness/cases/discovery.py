@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.cases.case import Case, Tolerance
-from harness.cases.options import ORIGINAL, VARIANTS, CaseOptions
 from harness.cases.paths import make_cases, named_case_paths
-from harness.cases.sources import FILE_KINDS
 from harness.cases.suite import PATH_CONFIGS, SUITE_FILE, Suite, read_suite, suite_folders
-from harness.errors import UsageError
-from harness.tomlfile import suggest
+from harness.core.case import Case, Tolerance
+from harness.core.errors import UsageError
+from harness.core.options import ORIGINAL, VARIANTS, CaseOptions
+from harness.core.schema import suggest
+from harness.core.source import FILE_KINDS
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from harness.cases.case import Case
-from harness.cases.onnx.case import IREE_FLAGS_FILE, IreeFolderCase, OnnxFolderCase
-from harness.cases.options import CaseOptions
-from harness.cases.sources import FILE_KINDS, Source, resolve
 from harness.cases.torch.listing import declares_cases
-from harness.errors import UsageError
-from harness.tomlfile import check_keys
+from harness.core.case import Case
+from harness.core.errors import UsageError
+from harness.core.options import CaseOptions
+from harness.core.schema import check_keys
+from harness.core.source import FILE_KINDS, Source, resolve
+from harness.formats.onnx.handles import IREE_FLAGS_FILE, IreeFolderCase, OnnxFolderCase
 
 
 def files_source(source: Source) -> list[Case]:

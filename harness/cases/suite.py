@@ -9,11 +9,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from harness.cases.case import Case, Tolerance
-from harness.cases.options import CaseOptions
-from harness.cases.sources import SOURCES, Source, resolve
-from harness.errors import UsageError
-from harness.tomlfile import check_keys, read_toml, suggest
+from harness.core.case import Case, Tolerance
+from harness.core.errors import UsageError
+from harness.core.options import CaseOptions
+from harness.core.schema import check_keys, read_toml, suggest
+from harness.core.source import SOURCES, Source, resolve
 
 SUITE_FILE = "suite.toml"
 FORMAT_VERSION = 1

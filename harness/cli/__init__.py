@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from harness.errors import LoadError, UsageError
+from harness.core.errors import LoadError, UsageError
 
 # Each has a module of its name here, with `add_arguments(parser)` and `main(args) -> int`.
 COMMANDS = {
@@ -54,7 +54,7 @@ def _dispatch(words: list[str]) -> int:
 
 def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
     """Options may stand between positional arguments, and a misspelt one gets a suggestion."""
-    from harness.tomlfile import suggest
+    from harness.core.schema import suggest
 
     nested = any(action.nargs == argparse.PARSER for action in parser._actions)
     args, unknown = (parser.parse_known_args if nested else parser.parse_known_intermixed_args)(words)
@@ -71,7 +71,7 @@ def _overview(words: list[str]) -> int:
         print(f"harness {version('harness')}")
         return 0
     if words and words[0] not in ("-h", "--help", "help"):
-        from harness.tomlfile import suggest
+        from harness.core.schema import suggest
 
         raise UsageError(
             f"unknown command '{words[0]}'{suggest(words[0], COMMANDS) or '; see harness --help'}"

@@ -32,7 +32,7 @@ def _status(config: Config) -> str:
     if not config.device or config.device.startswith("local"):
         return "runs"
     try:
-        from harness.backends.iree_runtime import absent_device
+        from harness.backends.iree.runtime import absent_device
     except ImportError as error:
         return f"unavailable: {error}"
     reason = absent_device(config.device)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from harness.errors import UsageError
-from harness.files import write_atomically
-from harness.report import text
+from harness.core import text
+from harness.core.errors import UsageError
+from harness.core.files import write_atomically
+from harness.core.results import read_runs
 from harness.report.diff import SLOWDOWN_RATIO, Diff, diff_runs
 from harness.report.merge import Merged, merge
 from harness.report.terminal import Terminal
-from harness.results import read_runs
 
 _ROWS_SHOWN = 50
 

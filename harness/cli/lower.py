@@ -10,8 +10,8 @@ from pathlib import Path
 
 from harness.cli import options
 from harness.cli.models import add_model_arguments, read_model
-from harness.errors import UsageError
-from harness.files import reporting_os_errors
+from harness.core.errors import UsageError
+from harness.core.files import reporting_os_errors
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,9 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from harness.backends import mlir_files
-    from harness.backends.base import Failure
-    from harness.backends.frontends import import_model
+    from harness.backends.mlir.frontends import import_model
+    from harness.core.backend import Failure
+    from harness.formats.mlir import mlir_files
 
     config, out = options.one_config(args, args.config), None if args.out in (None, "-") else Path(args.out)
     if reason := config.missing():

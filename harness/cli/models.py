@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 
 from harness.cases import discover
-from harness.cases.case import MlirModel, OnnxModel, TorchModel
-from harness.cases.onnx.case import OnnxCase
 from harness.cli import options
-from harness.errors import SkipCase, UsageError
+from harness.core.case import MlirModel, OnnxModel, TorchModel
+from harness.core.errors import SkipCase, UsageError
+from harness.formats.onnx.handles import OnnxCase
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:

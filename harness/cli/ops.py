@@ -8,10 +8,10 @@ import sys
 from dataclasses import asdict
 
 from harness import lowering
-from harness.cases.case import TorchModel
 from harness.cli import options
 from harness.cli.models import add_model_arguments, read_model
-from harness.report.text import one_line
+from harness.core.case import TorchModel
+from harness.core.text import one_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,13 +10,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from harness.errors import UsageError
+from harness.core.errors import UsageError
 
 if TYPE_CHECKING:
     from harness.backends import Config
     from harness.cases import CaseOptions
+    from harness.cli.plan import Plan
     from harness.runner import Settings
-    from harness.runner.plan import Plan
 
 Add: TypeAlias = Callable[..., Any]  # `parser.add_argument`, or something like it
 
@@ -100,7 +100,7 @@ def one_config(args: argparse.Namespace, name: str) -> Config:
 
 def empty_plan(args: argparse.Namespace) -> Plan:
     from harness.backends.config import configs_for
-    from harness.runner.plan import Plan
+    from harness.cli.plan import Plan
 
     known, chosen = configs_for(_config_names(args), config_files(args))
     return Plan(known, chosen, rule_specs(args), Path(args.xfail_dir) if args.xfail_dir else None)

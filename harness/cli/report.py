@@ -5,15 +5,15 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from harness.errors import UsageError
-from harness.files import write_atomically
+from harness.core.errors import UsageError
+from harness.core.files import write_atomically
+from harness.core.results import read_runs
 from harness.report import write_report
 from harness.report.junit import junit_xml
 from harness.report.merge import merge
 from harness.report.models import model_results, models_table
 from harness.report.terminal import Terminal
 from harness.report.totals import totals_table
-from harness.results import read_runs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

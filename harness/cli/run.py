@@ -12,13 +12,13 @@ from pathlib import Path
 
 from harness.cases import discover
 from harness.cli import INTERRUPTED, options
-from harness.errors import UsageError
+from harness.cli.plan import Plan, keyword_filter
+from harness.core.errors import UsageError
+from harness.core.results import Outcome, Run, RunWriter
 from harness.report import write_report
 from harness.report.terminal import print_summary, progress
-from harness.results import Outcome, Run, RunWriter
 from harness.runner import Pool, artifacts
 from harness.runner.chunks import LongCases
-from harness.runner.plan import Plan, keyword_filter
 from harness.runner.settings import available_cores
 from harness.xfail import Verdict
 

@@ -12,18 +12,18 @@ from typing import TypeAlias
 from harness import cli
 from harness.cli import options
 from harness.cli import run as run_command
-from harness.errors import UsageError
-from harness.report import text
+from harness.cli.plan import Plan
+from harness.core import text
+from harness.core.errors import UsageError
+from harness.core.results import Run, RunWriter
 from harness.report.terminal import progress
-from harness.results import Run, RunWriter
 from harness.runner import Pool, Settings, artifacts
-from harness.runner.plan import Plan
+from harness.runner.cluster import Cluster
+from harness.runner.jobs import make_jobs
+from harness.runner.machines import USABLE_SHARE, Machine, ThisMachine
+from harness.runner.resume import Checkpoint
+from harness.runner.schedule import Schedule
 from harness.runner.settings import available_cores, total_memory
-from harness.sweep.cluster import Cluster
-from harness.sweep.jobs import make_jobs
-from harness.sweep.machines import USABLE_SHARE, Machine, ThisMachine
-from harness.sweep.resume import Checkpoint
-from harness.sweep.schedule import Schedule
 
 Machines: TypeAlias = Callable[[], Sequence[Machine]]
 

@@ -13,14 +13,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.backends.config import Config, configs_for
-from harness.backends.signatures import without_ops
+from harness.backends.mlir.diagnostics import without_ops
 from harness.cases import discover
-from harness.cases.case import Case
 from harness.cli import INTERRUPTED, options
 from harness.cli.run import ending_like_ctrl_c
-from harness.errors import LoadError, UsageError
-from harness.report import text, write_report
-from harness.results import RESULTS_FILE, Result, read_run
+from harness.core import text
+from harness.core.case import Case
+from harness.core.errors import LoadError, UsageError
+from harness.core.results import RESULTS_FILE, Result, read_run
+from harness.report import write_report
 from harness.runner import Pool
 from harness.triage import Budget, Finding, Options, Status, triage
 from harness.triage.checks import DEFAULT_CHECKS, bug_of

@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from harness.errors import UsageError
-from harness.files import write_atomically
-from harness.report import text
-from harness.results import Run, read_runs
+from harness.core import text
+from harness.core.errors import UsageError
+from harness.core.files import write_atomically
+from harness.core.results import Run, read_runs
 from harness.xfail.update import ListUpdate, plan_updates
 
 

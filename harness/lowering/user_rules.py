@@ -8,7 +8,7 @@ import importlib.util
 import sys
 from pathlib import Path
 
-from harness.errors import UsageError
+from harness.core.errors import UsageError
 
 
 def load_rules(spec: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from harness.cli import options
-from harness.errors import UsageError
+from harness.core.errors import UsageError
 
 SUITE_FILE = "suite.toml"
 _PREFIX = "harness_"

@@ -11,10 +11,10 @@ import pytest
 
 from harness.cases import discover
 from harness.cli import options
-from harness.errors import UsageError
+from harness.core.errors import UsageError
+from harness.core.results import Outcome, Result, Stage, encode_result
 from harness.pytest_plugin import harness_arguments
 from harness.pytest_plugin.chunking import chunks_of
-from harness.results import Outcome, Result, Stage, encode_result
 from harness.runner import Pool, Task
 from harness.xfail import Verdict
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from harness.errors import UsageError
+from harness.core.errors import UsageError
 from harness.pytest_plugin.chunking import suite_and_config
 
 if TYPE_CHECKING:
-    from harness.results import Result, RunWriter
+    from harness.core.results import Result, RunWriter
 
 
 class Recorder:
@@ -38,7 +38,7 @@ class Recorder:
     def _begin(self, node_ids: Sequence[str]) -> None:
         if self._writer or not (total := sum(suite_and_config(each) is not None for each in node_ids)):
             return
-        from harness.results import RunWriter, current_run_info
+        from harness.core.results import RunWriter, current_run_info
         from harness.runner.artifacts import clear_earlier_run
 
         self._total = total
@@ -52,7 +52,7 @@ class Recorder:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._writer is None or not hasattr(report, "harness_result"):
             return
-        from harness.results import decode_result
+        from harness.core.results import decode_result
 
         if hasattr(report, "harness_run"):
             self._writer.info.configs, self._writer.info.xfail_dirs, notes = report.harness_run
@@ -63,8 +63,8 @@ class Recorder:
     def pytest_sessionfinish(self) -> None:
         if self._writer is None:
             return
+        from harness.core.results import Run
         from harness.report import write_report
-        from harness.results import Run
 
         with self._writer as writer:
             if len(self._results) == self._total:
@@ -77,8 +77,8 @@ class Recorder:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._writer is None or not self._results:
             return
+        from harness.core.results import Run
         from harness.report.terminal import print_summary
-        from harness.results import Run
 
         terminalreporter.write_sep("=", "harness")
         terminalreporter.flush()

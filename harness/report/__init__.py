@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.results import Run
+from harness.core.results import Run
 
 __all__ = ["write_report"]
 

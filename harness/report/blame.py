@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from harness.core.results import Outcome, Result, Stage
 from harness.report.merge import Key, key_of
 from harness.report.table import Column, Table, counts
-from harness.results import Outcome, Result, Stage
 
 Configs = Mapping[str, Mapping[str, str]]
 

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from harness.core.results import Outcome, Result, Stage
 from harness.report.table import Column, Table, counts
 from harness.report.totals import Cause
-from harness.results import Outcome, Result, Stage
 
 _WORD = re.compile(r"\w+(?:(?:\.|::)\w+)*")
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from harness.core.results import Outcome, Result
 from harness.report.table import Column, Table, counts
-from harness.results import Outcome, Result
 
 AS_IT_IS = "(none)"  # in place of a variant's name
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from harness.report import text
+from harness.core import text
+from harness.core.results import Outcome, Result
 from harness.report.merge import Merged
 from harness.report.table import Column, Table
-from harness.results import Outcome, Result
 from harness.xfail.expectations import describe_result
 
 SLOWDOWN_RATIO = 1.5

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Hashable, Sequence
 
-from harness.report import text
+from harness.core import text
+from harness.core.results import Outcome, Result
 from harness.report.coverage import AS_IT_IS
 from harness.report.findings import Findings
 from harness.report.merge import key_of
 from harness.report.reduced import inside
-from harness.results import Outcome, Result
 
 _MESSAGE_LIMIT = 4000  # a compiler's error can carry a whole module; results.jsonl keeps all of it
 

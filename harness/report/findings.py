@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from harness.report import text
+from harness.core import text
+from harness.core.results import Run
 from harness.report.blame import blame_failures, disagreements
 from harness.report.blockers import find_blockers
 from harness.report.coverage import op_matrices, variant_matrix
@@ -16,7 +17,6 @@ from harness.report.merge import merge, split_into_rounds
 from harness.report.models import model_results, model_suites
 from harness.report.reduced import Reduced, read_reduced
 from harness.report.totals import Cause, group_by_cause
-from harness.results import Run
 from harness.xfail import Verdict
 
 

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 
-from harness.report import text
+from harness.core import text
+from harness.core.results import Outcome
 from harness.report.merge import Key, Merged
 from harness.report.table import Column, Table, counts
 from harness.report.totals import pass_rate
-from harness.results import Outcome
 
 
 def round_label(round_: Merged) -> str:

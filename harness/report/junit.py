@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from xml.etree import ElementTree as ET
 
-from harness.report.text import printable
-from harness.results import Outcome, Result
+from harness.core.results import Outcome, Result
+from harness.core.text import printable
 from harness.xfail import Verdict
 from harness.xfail.expectations import describe_result
 

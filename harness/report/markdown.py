@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from harness.report import text
+from harness.core import text
 from harness.report.blame import blame_table, disagreements_table
 from harness.report.blockers import blockers_table
 from harness.report.findings import Findings

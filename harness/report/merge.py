@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from harness.report import text
-from harness.results import Result, Run
+from harness.core import text
+from harness.core.results import Result, Run
 
 Key = tuple[str, str]  # case, config
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from harness.report import text
+from harness.core import text
+from harness.core.results import Result, Run
 from harness.report.table import Column, Table
-from harness.results import Result, Run
 
 _OP_SUITES = {"onnx_node", "torch_e2e"}
 

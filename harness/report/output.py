@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.errors import UsageError
-from harness.files import reporting_os_errors, write_atomically
+from harness.core.errors import UsageError
+from harness.core.files import reporting_os_errors, write_atomically
+from harness.core.results import Result, Run
 from harness.report import markdown
 from harness.report.blockers import blockers_table
 from harness.report.coverage import scores_table
@@ -18,7 +19,6 @@ from harness.report.models import models_table
 from harness.report.page import render_page
 from harness.report.table import Column, Table
 from harness.report.totals import causes_table, totals_table
-from harness.results import Result, Run
 
 PAGE_FILE = "index.html"
 

@@ -10,7 +10,8 @@ from urllib.parse import urlencode
 
 import jinja2
 
-from harness.report import text
+from harness.core import text
+from harness.core.results import Outcome
 from harness.report.blame import blame_table
 from harness.report.coverage import AS_IT_IS, Score
 from harness.report.explorer import explorer_data
@@ -18,7 +19,6 @@ from harness.report.findings import Findings
 from harness.report.history import flaky_table, history_table, round_label
 from harness.report.models import models_table
 from harness.report.totals import outcomes_by_config, pass_rate
-from harness.results import Outcome
 from harness.xfail import Verdict
 
 _ROWS_SHOWN = 500  # of a table that the explorer or a CSV file has in full

@@ -6,8 +6,8 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.core.results import Outcome, Run, Stage
 from harness.report.totals import Cause
-from harness.results import Outcome, Run, Stage
 
 INDEX_FORMAT = 1
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness.report import text
+from harness.core import text
 
 
 @dataclass(frozen=True)

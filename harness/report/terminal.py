@@ -13,11 +13,11 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from harness.report import text
+from harness.core import text
+from harness.core.results import Outcome, Result, Run
 from harness.report.models import model_results, models_table
 from harness.report.table import Table
 from harness.report.totals import Cause, group_by_cause, totals_table
-from harness.results import Outcome, Result, Run
 from harness.xfail import Verdict
 
 _REDRAW_SECONDS = 0.1

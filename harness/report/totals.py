@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from harness.report import text
+from harness.core import text
+from harness.core.results import Outcome, Result, Stage
 from harness.report.table import Column, Table, counts
-from harness.results import Outcome, Result, Stage
 
 
 class Cause(NamedTuple):

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.backends.base import Module, Target
-from harness.cases.case import Case
+from harness.core.backend import Module, Target
+from harness.core.case import Case
 
 if TYPE_CHECKING:
     import numpy as np
@@ -40,7 +40,7 @@ def write(
     folder: Path, module: Module, target: Target, data: tuple[list[np.ndarray], list[np.ndarray]] | None
 ) -> tuple[Path, str]:
     """Gives the MLIR file and the stock commands. `data` is the arguments and the expected results."""
-    from harness.backends.mlir_files import portable_copy
+    from harness.formats.mlir.mlir_files import portable_copy
 
     remove(folder)
     folder.mkdir(parents=True)

@@ -13,14 +13,14 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.backends.base import Binary, Failure, Module, Target
-from harness.backends.frontends import import_model
-from harness.backends.signatures import generalise, says_out_of_memory, shorten, with_ops
-from harness.cases.case import Data, PropertyCheck, Reference, Subject, Tolerance
-from harness.errors import LoadError, SkipCase, UndefinedOp, UsageError
-from harness.results import Outcome, Result, Stage
+from harness.backends.mlir.diagnostics import generalise, says_out_of_memory, shorten, with_ops
+from harness.backends.mlir.frontends import import_model
+from harness.core.backend import Binary, Failure, Module, Target
+from harness.core.case import Data, PropertyCheck, Reference, Subject, Tolerance
+from harness.core.compare import compare
+from harness.core.errors import LoadError, SkipCase, UndefinedOp, UsageError
+from harness.core.results import Outcome, Result, Stage
 from harness.runner import artifacts
-from harness.runner.compare import compare
 from harness.runner.messages import Evaluation, Task
 from harness.runner.settings import Settings
 from harness.runner.timing import best_time

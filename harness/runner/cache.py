@@ -14,10 +14,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from harness.backends.base import Binary, Failure
-from harness.backends.signatures import compile_failure
-from harness.cachedir import cache_dir
-from harness.files import link_or_copy
+from harness.backends.mlir.diagnostics import compile_failure
+from harness.core.backend import Binary, Failure
+from harness.core.files import link_or_copy
+from harness.core.store import cache_dir
 
 FORMAT_VERSION = 1
 _LARGEST_SHARE = 0.25  # of the limit: one model must not push out everything else

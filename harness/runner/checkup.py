@@ -12,9 +12,9 @@ from importlib import metadata
 from packaging.requirements import Requirement
 
 from harness.backends import Config
-from harness.cachedir import cache_dir
-from harness.cases.case import Case, DataSet, OnnxModel, Subject
-from harness.errors import UsageError
+from harness.core.case import Case, DataSet, OnnxModel, Subject
+from harness.core.errors import UsageError
+from harness.core.store import cache_dir
 from harness.runner.pool import Pool
 from harness.runner.settings import Settings
 

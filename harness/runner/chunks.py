@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.backends.config import Config
-from harness.cachedir import cache_dir
-from harness.errors import UsageError
-from harness.files import write_atomically
-from harness.results import Result, Stage
+from harness.core.errors import UsageError
+from harness.core.files import write_atomically
+from harness.core.results import Result, Stage
+from harness.core.store import cache_dir
 from harness.runner.messages import Task
 
 _LONG_SECONDS = 3.0

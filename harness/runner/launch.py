@@ -17,7 +17,7 @@ from typing import IO, Any
 
 import psutil
 
-from harness.errors import UsageError
+from harness.core.errors import UsageError
 
 # On macOS, system libraries do not survive a fork.
 CAN_FORK = sys.platform == "linux"

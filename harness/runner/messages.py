@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.backends.config import Config
-from harness.cases.case import Case, Data
-from harness.results import Outcome, Result, Stage
+from harness.core.case import Case, Data
+from harness.core.results import Outcome, Result, Stage
 from harness.runner.artifacts import rerun_command
 
 

@@ -14,9 +14,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.backends.base import BatchFailure, Binary, Failure, Target
-from harness.cases.reuse import keeping_in
-from harness.results import Stage
+from harness.core.backend import BatchFailure, Binary, Failure, Target
+from harness.core.results import Stage
+from harness.core.reuse import keeping_in
 from harness.runner.attempt import Attempt
 from harness.runner.cache import CompileCache
 from harness.runner.messages import Began, Finished, Job

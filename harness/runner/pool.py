@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Self
 
 from harness.backends.config import Config, get_config
-from harness.backends.signatures import with_ops
-from harness.cases.case import Case
-from harness.results import Outcome, Result, Stage
+from harness.backends.mlir.diagnostics import with_ops
+from harness.core.case import Case
+from harness.core.results import Outcome, Result, Stage
 from harness.runner import launch
 from harness.runner.cache import CompileCache
 from harness.runner.chunks import make_chunks

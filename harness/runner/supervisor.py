@@ -16,11 +16,11 @@ from pathlib import Path
 
 import psutil
 
-from harness.backends.base import Failure
 from harness.backends.config import Config
-from harness.backends.signatures import death
-from harness.errors import UsageError
-from harness.results import Outcome, Result, Stage
+from harness.backends.mlir.diagnostics import death
+from harness.core.backend import Failure
+from harness.core.errors import UsageError
+from harness.core.results import Outcome, Result, Stage
 from harness.runner.launch import Spawner
 from harness.runner.messages import Began, Finished, Idle, Importing, Job
 from harness.runner.settings import GIB, Settings

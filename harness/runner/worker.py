@@ -17,7 +17,7 @@ from typing import BinaryIO, NoReturn
 import psutil
 
 from harness.backends.config import Config
-from harness.backends.targets import open_target
+from harness.backends.mlir.targets import open_target
 from harness.runner.messages import Began, Idle, Importing
 from harness.runner.pipeline import Pipeline
 from harness.runner.settings import Settings
@@ -97,7 +97,7 @@ def _redirect_output(log: Path) -> None:
 def _set_up(config: Config, settings: Settings, folder: Path, log: Path, channel: _Channel) -> Pipeline:
     target = open_target(config, log=log)
     if config.frontend == "native":
-        from harness.backends.frontends import prepare_lowering
+        from harness.backends.mlir.frontends import prepare_lowering
 
         prepare_lowering(config)
     return Pipeline(target, settings, folder, channel.send)

@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from harness.backends.config import Config
-from harness.cases.case import Data, Tolerance
+from harness.core.case import Data, Tolerance
+from harness.core.compare import compare
+from harness.core.results import Outcome, Stage
 from harness.report.blame import Side, blame_failures
 from harness.report.merge import key_of
-from harness.results import Outcome, Stage
 from harness.runner import Evaluation
-from harness.runner.compare import compare
 from harness.triage.checks import bug_of
 
 _CAUSES = {

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from harness.backends.config import Config
-from harness.backends.signatures import without_ops
-from harness.cases.case import Case
+from harness.backends.mlir.diagnostics import without_ops
+from harness.core.case import Case
+from harness.core.results import Result, Stage
 from harness.report.totals import Cause
-from harness.results import Result, Stage
 from harness.runner import Evaluation
 
 Evaluate: TypeAlias = Callable[[Case, Config], Evaluation]

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.cases.case import Data
-from harness.runner.compare import Comparison, compare
+from harness.core.case import Data
+from harness.core.compare import Comparison, compare
+from harness.core.graph import Graph
 from harness.triage.checks import OtherFailure
-from harness.triage.graph import Graph
 from harness.triage.search import Search, compared
 
 _PIECES = 20  # each exposed value costs the compiler a kernel

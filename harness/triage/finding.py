@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from harness.results import Result, current_toolchain
+from harness.core.results import Result, current_toolchain
+from harness.core.specimen import Specimen
 from harness.triage.blame import Blame
 from harness.triage.checks import OtherFailure, bug_of
-from harness.triage.specimen import Specimen
 
 FORMAT_VERSION = 1
 

@@ -8,10 +8,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.files import write_atomically
+from harness.core.files import write_atomically
+from harness.core.results import Result, Run
 from harness.report.reduced import INDEX_FORMAT
 from harness.report.totals import Cause, group_by_cause
-from harness.results import Result, Run
 from harness.triage.checks import reached_toolchain
 from harness.triage.finding import Finding
 from harness.triage.output import RECORD

@@ -6,9 +6,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.cases.case import Subject
-from harness.cases.onnx.case import InMemoryOnnxCase
-from harness.cases.torch.handles import TorchCase
+from harness.core.case import Subject
+from harness.formats.onnx.handles import InMemoryOnnxCase
+from harness.formats.torch.handles import TorchCase
 
 
 class CompileOnlyOnnxCase(InMemoryOnnxCase):
@@ -25,7 +25,7 @@ class InMemoryTorchCase(TorchCase):
     archive: bytes
 
     def read(self) -> Subject:
-        from harness.cases.torch.archives import load_archive
+        from harness.formats.torch.archives import load_archive
 
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             path = Path(folder, "candidate.pt2")

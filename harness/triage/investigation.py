@@ -10,9 +10,9 @@ from pathlib import Path
 
 from harness.backends.config import Config
 from harness.cases import CaseOptions, discover
-from harness.cases.case import Case, Subject
-from harness.errors import UsageError
-from harness.report import text
+from harness.core import text
+from harness.core.case import Case, Subject
+from harness.core.errors import UsageError
 from harness.runner import Evaluation
 from harness.runner.artifacts import shell_line
 from harness.triage import start

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.report import text
-from harness.results import Outcome, current_toolchain
+from harness.core import text
+from harness.core.results import Outcome, current_toolchain
+from harness.core.specimen import SMALL_CONSTANT
 from harness.triage.checks import bug_of
 from harness.triage.finding import Finding, Status
 from harness.triage.picture import picture
-from harness.triage.specimen import SMALL_CONSTANT
 
 _MAX_OPS = 8
 _MAX_MESSAGE_LINES = 20
@@ -127,7 +127,7 @@ def _elided(repro: Path) -> str:
     """Without locations either, which hold the user's paths."""
     from iree.compiler import ir
 
-    from harness.backends import mlir_files
+    from harness.formats.mlir import mlir_files
 
     try:
         module = mlir_files.parse(repro)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from harness.results import Outcome
+from harness.core.results import Outcome
 from harness.triage.search import Search
 
 # An MLIR location, or a node as our own messages and ONNX's checker name it.

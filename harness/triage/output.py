@@ -8,13 +8,13 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.cases.case import Case, OnnxModel, Subject, TorchModel
-from harness.errors import UsageError
-from harness.files import reporting_os_errors, write_atomically
-from harness.results import Result
+from harness.core.case import Case, OnnxModel, Subject, TorchModel
+from harness.core.errors import UsageError
+from harness.core.files import reporting_os_errors, write_atomically
+from harness.core.results import Result
+from harness.core.specimen import Specimen
 from harness.triage.finding import Finding
 from harness.triage.issue import issue_text
-from harness.triage.specimen import Specimen
 
 CASE_FOLDER = "case"
 RECORD = "triage.json"
@@ -58,7 +58,7 @@ class Output:
             elif text := model.torch_onnx if isinstance(model, OnnxModel) else model.text:
                 write_atomically(folder / "model.mlir", text)
             elif isinstance(model, OnnxModel):
-                from harness.cases.onnx.folders import write_case_folder
+                from harness.formats.onnx.folders import write_case_folder
 
                 base_dir = model.path.parent if model.path else None
                 write_case_folder(folder, model.proto, subject.data_sets, base_dir=base_dir)
@@ -107,6 +107,6 @@ class Output:
 def _text_of(source: Path) -> str:
     if source.suffix == ".mlir":
         return source.read_text(encoding="utf-8")
-    from harness.backends.mlir_files import as_text
+    from harness.formats.mlir.mlir_files import as_text
 
     return as_text(source)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from harness.report import text
-from harness.triage.specimen import Specimen
+from harness.core import text
+from harness.core.specimen import Specimen
 
 MAX_NODES = 24
 

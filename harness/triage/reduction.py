@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from harness.results import Outcome
+from harness.core.results import Outcome
+from harness.core.specimen import Specimen
 from harness.triage import locate
 from harness.triage.departure import follow_wrong_values
 from harness.triage.search import Search
 from harness.triage.shrink import shrink
-from harness.triage.specimen import Specimen
 
 _FEW_NODES = 8  # delta debugging costs no more than bisection
 _TOO_MANY_FOR_ROUNDING = 16  # every node adds to such an error, so taking out one at a time leads nowhere

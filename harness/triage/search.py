@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from harness.cases.case import Data, Tolerance
-from harness.report import text
-from harness.results import Stage
+from harness.core import text
+from harness.core.case import Data, Tolerance
+from harness.core.compare import compare
+from harness.core.graph import Graph
+from harness.core.results import Stage
+from harness.core.specimen import Specimen
 from harness.runner import Evaluation
-from harness.runner.compare import compare
 from harness.triage.checks import Checks
-from harness.triage.graph import Graph
-from harness.triage.specimen import Specimen
 
 
 class Failing(NamedTuple):

@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from harness.core.specimen import Crop, Shape, Specimen
 from harness.triage.search import Search, compared
-from harness.triage.specimen import Crop, Shape, Specimen
 
 _Axis: TypeAlias = tuple[str, int]
 

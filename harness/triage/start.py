@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from harness.backends.config import Config
-from harness.cases.case import Case, Data, MlirModel, Subject, TorchModel
-from harness.cases.torch.handles import TorchCase
-from harness.errors import UsageError
-from harness.results import Outcome, Stage
+from harness.core.case import Case, Data, MlirModel, Subject, TorchModel
+from harness.core.compare import compare
+from harness.core.errors import UsageError
+from harness.core.results import Outcome, Stage
+from harness.core.specimen import Specimen
+from harness.formats.torch.handles import TorchCase
 from harness.runner import Evaluation
-from harness.runner.compare import compare
 from harness.triage.checks import Checks, reached_toolchain
-from harness.triage.specimen import Specimen
 
 RUNS = 3  # of a model that passes, before triage says so
 
@@ -48,11 +48,11 @@ def specimens_of(subject: Subject, failure: Evaluation) -> Iterator[Specimen]:
     for index in _suspect_data_sets(failure, len(subject.data_sets)):
         data = subject.data_sets[index]
         if isinstance(subject.model, TorchModel):
-            from harness.triage.torch.specimen import torch_specimen
+            from harness.formats.torch.cutting.specimen import torch_specimen
 
             yield torch_specimen(subject.model.program, data.inputs)
             continue
-        from harness.triage.onnx.specimen import onnx_specimen
+        from harness.formats.onnx.cutting.specimen import onnx_specimen
 
         expected = failure.expected[index] if index < len(failure.expected) else data.expected
         yield onnx_specimen(subject.model, data.inputs, expected)

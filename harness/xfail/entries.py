@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
-from harness.files import encodable
-from harness.results import Outcome, Result, Stage
+from harness.core.files import encodable
+from harness.core.results import Outcome, Result, Stage
 from harness.xfail.comments import Comment
 
 # Cases given as paths belong to no suite. The underscore keeps a suite called "paths" apart from them.

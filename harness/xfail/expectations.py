@@ -5,8 +5,8 @@ from __future__ import annotations
 from enum import StrEnum
 from pathlib import Path
 
-from harness.errors import UsageError
-from harness.results import Outcome, Result, RunInfo, current_architecture
+from harness.core.errors import UsageError
+from harness.core.results import Outcome, Result, RunInfo, current_architecture
 from harness.xfail.entries import Group, entry_name, list_path, toolchain_changes
 from harness.xfail.listfile import read_list
 

@@ -9,9 +9,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, TypeVar
 
-from harness.errors import UsageError
-from harness.results import Outcome, Stage, normal_architecture
-from harness.tomlfile import check_keys, decode_text, read_toml, suggest
+from harness.core.errors import UsageError
+from harness.core.results import Outcome, Stage, normal_architecture
+from harness.core.schema import check_keys, decode_text, read_toml, suggest
 from harness.xfail.comments import END, FOOTER, HEADER, Comment, Place, find_comments
 from harness.xfail.entries import Group, XfailList
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.files import encodable
-from harness.results import Outcome, Result, Run, Stage, current_architecture
-from harness.tomlfile import decode_text
+from harness.core.files import encodable
+from harness.core.results import Outcome, Result, Run, Stage, current_architecture
+from harness.core.schema import decode_text
 from harness.xfail.comments import Comment
 from harness.xfail.entries import (
     Group,

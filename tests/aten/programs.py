@@ -5,13 +5,13 @@ from pathlib import Path
 
 import torch
 
-from harness.backends import mlir_files
-from harness.backends.base import Module
-from harness.backends.jit import JitTarget
-from harness.cases.torch.eager import Eager
-from harness.cases.torch.export import Function, export
+from harness.backends.mlir.jit import JitTarget
+from harness.core.backend import Module
+from harness.core.compare import compare
+from harness.formats.mlir import mlir_files
+from harness.formats.torch.eager import Eager
+from harness.formats.torch.export import Function, export
 from harness.lowering import lower_torch
-from harness.runner.compare import compare
 
 
 def jit(lowered):

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from harness.cases.case import Tolerance
-from harness.runner.compare import compare
+from harness.core.case import Tolerance
+from harness.core.compare import compare
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 ONNX = Tolerance(1e-3, 1e-7)

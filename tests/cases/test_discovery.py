@@ -8,9 +8,9 @@ import pytest
 from onnx_samples import NEG, cases, model
 
 from harness.cases import CaseOptions, discover
-from harness.cases.case import Tolerance
-from harness.cases.onnx.folders import write_case_folder
-from harness.errors import UsageError
+from harness.core.case import Tolerance
+from harness.core.errors import UsageError
+from harness.formats.onnx.folders import write_case_folder
 
 SUITE = """format = 1
 default_configs = ["native-vmvx"]

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from onnx_samples import NEG, load, reference_outputs
 
-from harness.cases.case import DataSet
-from harness.errors import LoadError
+from harness.core.case import DataSet
+from harness.core.errors import LoadError
 
 ADD = "(float[batch,3] a, float[batch,3] b) => (float[batch,3] y) { y = Add(a, b) }"
 LOOP = """(int64 n, bool go, float[2] x) => (float[2] y, float[?,2] all) {

@@ -3,11 +3,11 @@ import onnx
 import pytest
 from onnx_samples import NEG, load, load_path, model, reference_outputs
 
-from harness.cases.case import DataSet
-from harness.cases.onnx.folders import write_case_folder
-from harness.cases.onnx.reading import parse_model
-from harness.errors import LoadError
-from harness.runner.compare import compare
+from harness.core.case import DataSet
+from harness.core.compare import compare
+from harness.core.errors import LoadError
+from harness.formats.onnx.folders import write_case_folder
+from harness.formats.onnx.reading import parse_model
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from onnx_samples import cases, load_path
 
-from harness.cases.case import Tolerance
 from harness.cases.onnx import node_builder, node_store
 from harness.cases.onnx.node_store import Record
+from harness.core.case import Tolerance
 
 
 def data(name):

@@ -4,10 +4,10 @@ import onnx
 import pytest
 from onnx_samples import NEG, cases, load, load_path, model, reference_outputs
 
-from harness.cases.case import DataSet
-from harness.cases.onnx.graphs import declared_shape
-from harness.errors import SkipCase, UsageError
-from harness.runner.compare import compare
+from harness.core.case import DataSet
+from harness.core.compare import compare
+from harness.core.errors import SkipCase, UsageError
+from harness.formats.onnx.graphs import declared_shape
 
 RESHAPE = """(float[2,6] x, int64[2] s) => (float[?,?] y) <float[2,6] n> { n = Neg(x) y = Reshape(n, s) }"""
 

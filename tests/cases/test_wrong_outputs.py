@@ -7,8 +7,8 @@ import sys
 import numpy as np
 from onnx_samples import model
 
-from harness.cases.case import DataSet
-from harness.cases.onnx.folders import write_case_folder
+from harness.core.case import DataSet
+from harness.formats.onnx.folders import write_case_folder
 
 GRAPH = "(float[1,4] x, int64[2] n) => (float[1,4] y, int64[2] m) { y = Neg(x) m = Neg(n) }"
 X, N = np.float32([[1, 2, np.inf, 1e-9]]), np.int64([3, 2**60])

@@ -9,11 +9,11 @@ import pytest
 from lowering.support import compile_lowered, onnxruntime_outputs
 from onnx import helper
 
-from harness.backends import mlir_files
-from harness.backends.base import Module
-from harness.cases.case import Tolerance
+from harness.core.backend import Module
+from harness.core.case import Tolerance
+from harness.core.compare import compare
+from harness.formats.mlir import mlir_files
 from harness.lowering import lower_onnx
-from harness.runner.compare import compare
 
 _SUMS = Tolerance(rtol=2e-4, atol=2e-5)
 
@@ -51,7 +51,7 @@ def model_of(calls, *, dynamic=False, opset=22, ml=3):
 def jit_lowered(lowered):
     """As `compile_lowered`, at a tenth of the cost: for checks of a rule's meaning rather than of IREE."""
     pytest.importorskip("torch_mlir")
-    from harness.backends.jit import JitTarget
+    from harness.backends.mlir.jit import JitTarget
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "module.mlirbc")

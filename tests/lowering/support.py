@@ -9,14 +9,14 @@ import onnx
 import onnxruntime
 from iree.compiler.api import Output, Session, Source
 
-from harness.backends.base import Binary
-from harness.backends.iree_runtime import load
+from harness.backends.iree.runtime import load
+from harness.core.backend import Binary
+from harness.core.compare import compare
 from harness.lowering import Profile, lower_onnx
 from harness.lowering.core.builder import Builder
 from harness.lowering.core.dtypes import dtype_named
 from harness.lowering.lowered import Entry
 from harness.lowering.signature import Signature, TensorSlot
-from harness.runner.compare import compare
 
 _folder = tempfile.TemporaryDirectory()
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness.results import read_run
+from harness.core.results import read_run
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_op"
 

@@ -4,7 +4,7 @@ import numpy as np
 from lowering.node_batches import Call, check_calls, jit_lowered, model_of
 from lowering.support import assert_same, floats
 
-from harness.cases.case import Tolerance
+from harness.core.case import Tolerance
 from harness.lowering import lower_onnx
 
 _EXACT = Tolerance(rtol=1e-11, atol=1e-11)

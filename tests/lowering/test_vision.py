@@ -6,8 +6,8 @@ from lowering import drawn_nodes
 from lowering.drawn_nodes import Drawn, model_of
 from lowering.support import assert_same, compile_lowered, floats, ints, onnxruntime_outputs
 
+from harness.core.compare import compare
 from harness.lowering import InvalidModel, Profile, lower_onnx
-from harness.runner.compare import compare
 
 
 def run(drawn, **options):

@@ -3,12 +3,12 @@ from pathlib import Path
 import pytest
 from sample_runs import CONFIGS, info, result
 
+from harness.core.results import Run
 from harness.report.blame import blame_failures, disagreements
 from harness.report.blockers import find_blockers
 from harness.report.coverage import op_matrices, variant_matrix
 from harness.report.history import flaky_cases, pass_rates
 from harness.report.merge import merge, split_into_rounds
-from harness.results import Run
 
 
 def run(results, **fields):

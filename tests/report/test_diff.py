@@ -2,10 +2,10 @@ import pytest
 from sample_runs import info, result, write_run
 
 from harness.cli import diff as diff_command
-from harness.errors import UsageError
+from harness.core.errors import UsageError
+from harness.core.results import Run
 from harness.report.diff import diff_runs
 from harness.report.merge import merge
-from harness.results import Run
 
 
 def titles(old, new):

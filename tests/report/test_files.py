@@ -7,8 +7,9 @@ from markdown_it import MarkdownIt
 from sample_runs import result, write_run
 
 from harness.cli import report
-from harness.errors import UsageError
-from harness.report import text, write_report
+from harness.core import text
+from harness.core.errors import UsageError
+from harness.report import write_report
 
 MODELS = [
     result(

@@ -4,8 +4,8 @@ import math
 import pytest
 from sample_runs import info, result, write_run
 
-from harness.errors import UsageError
-from harness.results import RunWriter, current_run_info, read_run, read_runs
+from harness.core.errors import UsageError
+from harness.core.results import RunWriter, current_run_info, read_run, read_runs
 
 
 def append(folder, content):

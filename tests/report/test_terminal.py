@@ -5,8 +5,8 @@ import pytest
 from rich.text import Text
 from sample_runs import info, result
 
+from harness.core.results import Run
 from harness.report import terminal
-from harness.results import Run
 
 
 @pytest.fixture

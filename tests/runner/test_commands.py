@@ -13,7 +13,7 @@ import pytest
 from onnx import parser, save
 
 from harness.cli import main
-from harness.results import read_run
+from harness.core.results import read_run
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the compiler here is a shell script")
 

@@ -4,11 +4,11 @@ from troubled_cases import MlirCase
 from harness.backends import get_config, load_configs
 from harness.backends.config import configs_for
 from harness.cases import Selection
-from harness.errors import UsageError
-from harness.results import Outcome, Result, Stage
+from harness.cli.plan import Plan, keyword_filter
+from harness.core.errors import UsageError
+from harness.core.results import Outcome, Result, Stage
 from harness.runner import Pool
 from harness.runner.checkup import check_versions, installed_versions
-from harness.runner.plan import Plan, keyword_filter
 
 
 def test_a_config_extends_another_and_its_flags_win(tmp_path):

@@ -12,11 +12,11 @@ import pytest
 from troubled_cases import COMPILER_CRASH, LATE_FAILURE, MlirCase
 
 from harness.backends import get_config
-from harness.backends.frontends import import_model
-from harness.backends.iree_compiler import CompileFailure, Program, Step, build_identity, installed_program
-from harness.cases.case import DataSet
-from harness.cases.onnx.case import InMemoryOnnxCase
-from harness.errors import UsageError
+from harness.backends.iree.compiler import CompileFailure, Program, Step, build_identity, installed_program
+from harness.backends.mlir.frontends import import_model
+from harness.core.case import DataSet
+from harness.core.errors import UsageError
+from harness.formats.onnx.handles import InMemoryOnnxCase
 from harness.runner import Pool, Settings, Task
 
 UPSTREAM = get_config("upstream-cpu")

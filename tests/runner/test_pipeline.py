@@ -7,8 +7,8 @@ import pytest
 from troubled_cases import MlirCase
 
 from harness.backends import get_config
-from harness.backends.base import BatchFailure, Binary, Target
-from harness.backends.iree_compiler import CompileFailure
+from harness.backends.iree.compiler import CompileFailure
+from harness.core.backend import BatchFailure, Binary, Target
 from harness.runner import Settings, Task
 from harness.runner.cache import CompileCache
 from harness.runner.messages import Finished, Job

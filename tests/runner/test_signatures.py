@@ -1,6 +1,6 @@
 import pytest
 
-from harness.backends.signatures import (
+from harness.backends.mlir.diagnostics import (
     compile_failure,
     death,
     generalise,

@@ -18,14 +18,13 @@ from onnx_samples import NEG, model
 from troubled_cases import MlirCase
 
 from harness.backends import get_config
-from harness.cases.case import DataSet
-from harness.cases.onnx.folders import write_case_folder
 from harness.cli import main
-from harness.errors import UsageError
-from harness.results import read_run
-from harness.runner import Pool, Settings, Task
-from harness.sweep import cluster, identity
-from harness.sweep.machines import run_within
+from harness.core.case import DataSet
+from harness.core.errors import UsageError
+from harness.core.results import read_run
+from harness.formats.onnx.folders import write_case_folder
+from harness.runner import Pool, Settings, Task, cluster, identity
+from harness.runner.machines import run_within
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 # Each job's process loads the rule file. The one that finds `GATE` at 0 says so, and hangs.

@@ -13,10 +13,10 @@ import onnx
 import pytest
 from onnx_samples import NEG, cases, load_path, model
 
-from harness.cases.case import DataSet
 from harness.cases.models import archives
-from harness.cases.onnx.folders import write_case_folder
-from harness.errors import LoadError, SkipCase, UsageError
+from harness.core.case import DataSet
+from harness.core.errors import LoadError, SkipCase, UsageError
+from harness.formats.onnx.folders import write_case_folder
 
 HUB = f'hub = "acme/tiny"\nrevision = "{"a" * 40}"\n'
 TEXT = """(int64[b,n] ids, int64[b,n] keep, int64[b] lengths, float[2] scales)

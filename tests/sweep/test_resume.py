@@ -7,11 +7,10 @@ from onnx_samples import cases
 
 from harness.backends import get_config
 from harness.cli import main
-from harness.errors import UsageError
-from harness.results import Outcome, RunWriter, current_run_info, read_run
-from harness.runner import Task
-from harness.sweep import identity
-from harness.sweep.resume import Checkpoint
+from harness.core.errors import UsageError
+from harness.core.results import Outcome, RunWriter, current_run_info, read_run
+from harness.runner import Task, identity
+from harness.runner.resume import Checkpoint
 
 OUTCOMES = {"a": Outcome.PASS, "b": Outcome.ERROR, "c": Outcome.SKIPPED, "d": Outcome.TIMEOUT}
 

@@ -11,13 +11,12 @@ from onnx_samples import cases, model
 from troubled_cases import MlirCase
 
 from harness.backends import get_config
-from harness.results import Outcome
-from harness.runner import Task
-from harness.sweep import cluster
-from harness.sweep.jobs import Job, make_jobs
-from harness.sweep.local_files import files_of, with_paths
-from harness.sweep.machines import Machine, MachineLost
-from harness.sweep.schedule import Schedule
+from harness.core.results import Outcome
+from harness.runner import Task, cluster
+from harness.runner.jobs import Job, make_jobs
+from harness.runner.local_files import files_of, with_paths
+from harness.runner.machines import Machine, MachineLost
+from harness.runner.schedule import Schedule
 
 CONFIG = get_config("native-cpu")
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from onnx_samples import cases, load_path
 
-from harness.cases.onnx.references import references
-from harness.errors import LoadError, SkipCase
+from harness.core.errors import LoadError, SkipCase
+from harness.formats.onnx.references import references
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")

@@ -31,8 +31,8 @@ def run_graph():
     """Runs a subject's own graph in PyTorch, as a right importer and compiler would."""
 
     def run(subject, inputs):
-        from harness.cases.torch.arrays import to_array, to_tensor
-        from harness.cases.torch.flatten import flatten
+        from harness.formats.torch.arrays import to_array, to_tensor
+        from harness.formats.torch.flatten import flatten
 
         module = flatten(subject.model.program, {}).module()
         return [to_array(output) for output in module(*map(to_tensor, inputs))]

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from harness.errors import LoadError, UndefinedOp
-from harness.runner.compare import compare
+from harness.core.compare import compare
+from harness.core.errors import LoadError, UndefinedOp
 
 REGRESSIONS = Path(__file__).parents[2] / "suites" / "torch_e2e" / "regressions"
 

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from harness.backends import get_config
-from harness.backends.base import Failure
-from harness.backends.frontends import import_model
-from harness.backends.targets import open_target
-from harness.results import Outcome
-from harness.runner.compare import compare
+from harness.backends.mlir.frontends import import_model
+from harness.backends.mlir.targets import open_target
+from harness.core.backend import Failure
+from harness.core.compare import compare
+from harness.core.results import Outcome
 
 
 @torch.library.custom_op("torch_cases::mystery", mutates_args=())

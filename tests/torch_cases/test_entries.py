@@ -6,10 +6,10 @@ import torch
 
 from harness.cases.torch import samples
 from harness.cases.torch.entries import load_entry
-from harness.cases.torch.randomness import unlike
 from harness.cases.torch.survey import profile, rank
-from harness.errors import SkipCase
-from harness.runner.compare import compare
+from harness.core.compare import compare
+from harness.core.errors import SkipCase
+from harness.formats.torch.randomness import unlike
 
 
 def first_sample(entry, wanted, dtype="float32"):

@@ -6,7 +6,7 @@ import pytest
 
 from harness.cases import CaseOptions, discover
 from harness.cases.torch import catalogue
-from harness.errors import LoadError, UsageError
+from harness.core.errors import LoadError, UsageError
 
 ENTRIES = {"float32": {"add": ["7", "10", "2"], "gcd": []}, "int64": {"add": ["1", "0"], "gcd": ["4", "3"]}}
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from harness.cases.reuse import keeping_in
-from harness.errors import LoadError
+from harness.core.compare import compare
+from harness.core.errors import LoadError
+from harness.core.reuse import keeping_in
 from harness.runner.cache import CompileCache
-from harness.runner.compare import compare
 
 STATEFUL = """
     @case(torch.tensor([1.0, 2.0]), 3, torch.tensor([10.0, 20.0]), kwargs={"last": torch.tensor([5.0, 6.0])})
@@ -99,7 +99,7 @@ def test_dynamic_sizes_differ_in_the_second_set(case_file, load):
 def test_values_survive_the_trip_through_numpy(dtype):
     import torch
 
-    from harness.cases.torch.arrays import to_array, to_tensor
+    from harness.formats.torch.arrays import to_array, to_tensor
 
     array = to_array(torch.tensor([[1.5, -2.0], [0.25, 3.0]]).to(getattr(torch, dtype)).T)
     assert (array.dtype.name, array.astype(complex).tolist()) == (dtype, [[1.5, 0.25], [-2, 3]])

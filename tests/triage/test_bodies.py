@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from triage_stand_in import StandIn, chain, miscompiles, nodes_of, normal, reduced_model, run_triage, stops
 
-from harness.cases.onnx import graphs
+from harness.formats.onnx import graphs
 
 IF = """{y} = If(flag) <
     then_branch = yes () => (float[4,6] t3) { t1 = Abs({x}) t2 = Sin(t1) t3 = Mul(t2, c) },

@@ -13,8 +13,8 @@ import pytest
 from triage_stand_in import StandIn, chain, parse, run_triage, stops
 
 from harness.cli import main
+from harness.core.results import read_run
 from harness.report.reduced import read_reduced
-from harness.results import read_run
 
 REGRESSIONS = Path(__file__).parents[2] / "suites" / "onnx_regressions"
 posix = pytest.mark.skipif(os.name != "posix", reason="uses a shell script")

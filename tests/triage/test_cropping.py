@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import onnx
 import pytest
 
-from harness.triage.onnx.sizes import _starts_a_run_time_broadcast
+from harness.formats.onnx.cutting.sizes import _starts_a_run_time_broadcast
 
 
 @pytest.mark.parametrize(

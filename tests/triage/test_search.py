@@ -21,7 +21,7 @@ from triage_stand_in import (
 )
 
 from harness.backends import get_config
-from harness.results import Outcome, Stage
+from harness.core.results import Outcome, Stage
 from harness.triage import Budget
 
 SIN = "{y} = Sin({x})"

@@ -6,9 +6,9 @@ import pytest
 from triage_stand_in import CONFIG
 
 from harness.cases import discover
-from harness.results import Outcome, Result, Stage
+from harness.core.compare import compare
+from harness.core.results import Outcome, Result, Stage
 from harness.runner import Evaluation
-from harness.runner.compare import compare
 from harness.triage import Options, triage
 
 torch = pytest.importorskip("torch")
@@ -31,8 +31,8 @@ class Branching(torch.nn.Module):
 
 
 def wrong_sin(when=lambda node: True):
-    from harness.cases.torch.arrays import to_array, to_tensor
-    from harness.cases.torch.eager import user_inputs
+    from harness.formats.torch.arrays import to_array, to_tensor
+    from harness.formats.torch.eager import user_inputs
 
     def evaluate(case, config):
         subject = case.load()

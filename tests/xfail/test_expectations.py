@@ -1,7 +1,7 @@
 import pytest
 from sample_runs import info, result
 
-from harness.errors import UsageError
+from harness.core.errors import UsageError
 from harness.xfail import Expectations
 
 LIST = """

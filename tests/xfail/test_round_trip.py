@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sample_runs import info, result
 
-from harness.files import write_atomically
-from harness.results import Outcome, Run, Stage
+from harness.core.files import write_atomically
+from harness.core.results import Outcome, Run, Stage
 from harness.xfail import Expectations
 from harness.xfail.comments import HEADER, Comment
 from harness.xfail.entries import Group, XfailList, list_path

@@ -4,7 +4,7 @@ import tomllib
 import pytest
 from sample_runs import result
 
-from harness.errors import UsageError
+from harness.core.errors import UsageError
 
 ANNOTATED = '''# Ours. Ask before editing.
 format = 1

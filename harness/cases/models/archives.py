@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
-from harness.cachedir import cache_dir
-from harness.errors import LoadError, SkipCase
+from harness.core.errors import LoadError, SkipCase
+from harness.core.store import cache_dir
 
 _SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
 _MOST_FILES = 10_000

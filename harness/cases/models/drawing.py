@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from harness.cases.models.manifest import InputSpec
-from harness.errors import LoadError
+from harness.core.errors import LoadError
 
 
 def draw(

@@ -13,10 +13,10 @@ import urllib.request
 from importlib.util import find_spec
 from pathlib import Path
 
-from harness.cachedir import cache_dir
 from harness.cases.models.archives import is_archive, unpack
 from harness.cases.models.manifest import Entry
-from harness.errors import LoadError, SkipCase
+from harness.core.errors import LoadError, SkipCase
+from harness.core.store import cache_dir
 
 WEIGHTS = "model.safetensors"
 WEIGHTS_INDEX = f"{WEIGHTS}.index.json"

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from harness.cases.case import Case, Subject
 from harness.cases.models.manifest import Entry, read_manifest
-from harness.cases.options import CaseOptions
-from harness.cases.sources import Source
-from harness.errors import SkipCase, UsageError
-from harness.tomlfile import check_keys, suggest
+from harness.core.case import Case, Subject
+from harness.core.errors import SkipCase, UsageError
+from harness.core.options import CaseOptions
+from harness.core.schema import check_keys, suggest
+from harness.core.source import Source
 
 # What the usual inputs of a transformers model call their sizes, and their values in the two data sets.
 USUAL_SIZES = {"batch": (2, 3), "length": (16, 23), "target_length": (8, 5), "samples": (16000, 12000)}

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.errors import UsageError
-from harness.tomlfile import check_keys, read_toml, suggest
+from harness.core.errors import UsageError
+from harness.core.schema import check_keys, read_toml, suggest
 
 FORMAT_VERSION = 1
 ROUTES = ("export", "export-dynamic", "onnx", "onnx-dynamic")

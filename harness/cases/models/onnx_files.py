@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from harness.cases.case import DataSet, OnnxModel, Subject, Tolerance
 from harness.cases.models.drawing import draw
 from harness.cases.models.manifest import Entry
-from harness.cases.onnx import graphs, inputs
-from harness.cases.onnx.folders import read_case_folder
-from harness.cases.onnx.input_sizes import free_symbols, symbolic_shape
-from harness.cases.onnx.reading import read_model
-from harness.cases.onnx.subject import complete
-from harness.cases.options import CaseOptions
-from harness.errors import LoadError
-from harness.tomlfile import suggest
+from harness.core.case import DataSet, OnnxModel, Subject, Tolerance
+from harness.core.errors import LoadError
+from harness.core.options import CaseOptions
+from harness.core.schema import suggest
+from harness.formats.onnx import graphs, inputs
+from harness.formats.onnx.folders import read_case_folder
+from harness.formats.onnx.input_sizes import free_symbols, symbolic_shape
+from harness.formats.onnx.reading import read_model
+from harness.formats.onnx.subject import complete
 
 
 def load_onnx(path: Path, entry: Entry, options: CaseOptions, tolerance: Tolerance | None) -> Subject:

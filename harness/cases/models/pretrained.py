@@ -16,8 +16,8 @@ from safetensors.torch import load_file
 
 from harness.cases.models.fetch import weight_files
 from harness.cases.models.manifest import Entry, InputSpec
-from harness.cases.torch.export import brief, quietly
-from harness.errors import LoadError, SkipCase
+from harness.core.errors import LoadError, SkipCase
+from harness.formats.torch.export import brief, quietly
 
 # Settings by which a config asks for code or other files from the hub.
 _REMOTE_KEYS = ("auto_map", "custom_pipelines", "transformers_weights")

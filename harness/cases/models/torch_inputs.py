@@ -9,9 +9,9 @@ import numpy as np
 
 from harness.cases.models.drawing import draw
 from harness.cases.models.manifest import InputSpec
-from harness.cases.options import CaseOptions
-from harness.errors import LoadError
-from harness.tomlfile import suggest
+from harness.core.errors import LoadError
+from harness.core.options import CaseOptions
+from harness.core.schema import suggest
 
 
 class Inputs:

@@ -1,1 +1,1 @@
-"""ONNX cases. `case` and `package` hold the handles, and import onnx only when one is loaded."""
+"""The cases that come with the onnx package."""

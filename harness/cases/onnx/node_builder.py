@@ -15,8 +15,8 @@ def _rows() -> Iterator[tuple[str, str, bytes]]:
     import numpy as np
     from onnx.backend.test.case import model, node
 
-    from harness.cases.onnx.graphs import runtime_inputs
-    from harness.cases.onnx.values import serialize_value, to_data
+    from harness.formats.onnx.graphs import runtime_inputs
+    from harness.formats.onnx.values import serialize_value, to_data
 
     warnings.simplefilter("ignore")  # many cases overflow or divide by zero on purpose
     random.seed(0)

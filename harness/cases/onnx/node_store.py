@@ -20,8 +20,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from harness.cachedir import cache_dir
-from harness.errors import UsageError
+from harness.core.errors import UsageError
+from harness.core.store import cache_dir
 
 FORMAT_VERSION = 1
 _LOCK_WAIT_SECONDS = 600

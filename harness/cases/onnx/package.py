@@ -9,12 +9,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.cases.case import Case, DataSet, OnnxModel, Subject, Tolerance
 from harness.cases.onnx import node_store
-from harness.cases.onnx.case import OnnxCase, OnnxFolderCase
-from harness.cases.sources import Source
-from harness.errors import UsageError
-from harness.tomlfile import check_keys
+from harness.core.case import Case, DataSet, OnnxModel, Subject, Tolerance
+from harness.core.errors import UsageError
+from harness.core.schema import check_keys
+from harness.core.source import Source
+from harness.formats.onnx.handles import OnnxCase, OnnxFolderCase
 
 if TYPE_CHECKING:
     import onnx
@@ -65,15 +65,15 @@ class GeneratedCase(OnnxCase):
     name: str
 
     def has_variant(self, variant: str) -> bool:
-        from harness.cases.onnx.variants import applies
+        from harness.formats.onnx.variants import applies
 
         return applies(_stored_model(self.group, self.name), variant)
 
     def read(self) -> Subject:
         import onnx
 
-        from harness.cases.onnx.graphs import runtime_inputs
-        from harness.cases.onnx.values import parse_value
+        from harness.formats.onnx.graphs import runtime_inputs
+        from harness.formats.onnx.values import parse_value
 
         record = node_store.record(self.group, self.name)
         model = onnx.ModelProto.FromString(record.model)
@@ -122,9 +122,9 @@ class LightCase(OnnxCase):
     def read(self) -> Subject:
         import numpy as np
 
-        from harness.cases.onnx.graphs import declared_shape, runtime_inputs
-        from harness.cases.onnx.reading import read_bytes, read_model
-        from harness.cases.onnx.values import parse_value
+        from harness.formats.onnx.graphs import declared_shape, runtime_inputs
+        from harness.formats.onnx.reading import read_bytes, read_model
+        from harness.formats.onnx.values import parse_value
 
         model = read_model(self.path)
         inputs, outputs = [], []

@@ -1,5 +1,5 @@
 """PyTorch cases. Importing this package, and listing its cases, does not import torch."""
 
-from harness.cases.torch.declare import case
+from harness.formats.torch.declare import case
 
 __all__ = ["case"]

@@ -12,9 +12,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.cachedir import cache_dir
-from harness.errors import UsageError
-from harness.files import reporting_os_errors, write_atomically
+from harness.core.errors import UsageError
+from harness.core.files import reporting_os_errors, write_atomically
+from harness.core.store import cache_dir
 
 FORMAT_VERSION = 1
 Entries = dict[str, list[str]]  # an entry's name to its samples, best first; none if it lacks the dtype

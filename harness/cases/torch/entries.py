@@ -10,15 +10,15 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from harness.cases.case import Subject
 from harness.cases.torch import samples
-from harness.cases.torch.arrays import NoArrayForm, to_array
-from harness.cases.torch.eager import Arguments, Eager, seeded
-from harness.cases.torch.export import Function, TorchRefusal, export, export_with_autograd, fresh
 from harness.cases.torch.properties import property_for
-from harness.cases.torch.redraw import variations
-from harness.cases.torch.subject import Inputs, torch_subject
-from harness.errors import SkipCase
+from harness.core.case import Subject
+from harness.core.errors import SkipCase
+from harness.formats.torch.arrays import NoArrayForm, to_array
+from harness.formats.torch.eager import Arguments, Eager, seeded
+from harness.formats.torch.export import Function, TorchRefusal, export, export_with_autograd, fresh
+from harness.formats.torch.redraw import variations
+from harness.formats.torch.subject import Inputs, torch_subject
 
 
 def load_entry(kind: str, entry: str, dtype: str, sample: str) -> Subject:

@@ -6,13 +6,13 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.cases.case import Case
-from harness.cases.options import CaseOptions
-from harness.cases.sources import Source
 from harness.cases.torch.catalogue import catalogue
-from harness.cases.torch.handles import BrokenCase, DefinitionCase, EntryCase, routed
-from harness.errors import UsageError
-from harness.tomlfile import check_keys, suggest
+from harness.core.case import Case
+from harness.core.errors import UsageError
+from harness.core.options import CaseOptions
+from harness.core.schema import check_keys, suggest
+from harness.core.source import Source
+from harness.formats.torch.handles import BrokenCase, DefinitionCase, EntryCase, routed
 
 DTYPES = (
     *("float32", "float64", "float16", "bfloat16", "complex64", "complex128"),

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from harness.cases.case import PropertyCheck, Tolerance
-from harness.runner.compare import compare, default_rtol
+from harness.core.case import PropertyCheck, Tolerance
+from harness.core.compare import compare, default_rtol
 
 Arrays = Sequence[Any]
 # From inputs and outputs, to values that are compared as outputs are, and to matrices of magnitude 1. A

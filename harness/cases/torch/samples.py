@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness.cases.case import Tolerance
-from harness.cases.torch.arrays import dtype_name
-from harness.cases.torch.eager import seeded
-from harness.runner.compare import default_rtol
+from harness.core.case import Tolerance
+from harness.core.compare import default_rtol
+from harness.formats.torch.arrays import dtype_name
+from harness.formats.torch.eager import seeded
 
 _USUAL = Tolerance(None, None, least_atol=1e-5)  # the atol of `torch.testing.assert_close`
 # Overrides for these tests are about other devices and wrappers, or about derivatives.

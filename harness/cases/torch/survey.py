@@ -14,9 +14,9 @@ import torch
 from torch.utils import _pytree as pytree
 
 from harness.cases.torch import samples
-from harness.cases.torch.arrays import to_array
-from harness.cases.torch.eager import seeded
-from harness.cases.torch.export import fresh
+from harness.formats.torch.arrays import to_array
+from harness.formats.torch.eager import seeded
+from harness.formats.torch.export import fresh
 
 _RANKED = 12  # later samples stay in PyTorch's order
 _LARGE = 20_000  # elements

@@ -1,0 +1,1 @@
+"""IREE as a target: its compiler, its runtime and the config files of iree-test-suites."""

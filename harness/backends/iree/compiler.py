@@ -1,0 +1,203 @@
+"""Two ways to IREE's compiler that take the same flags: its library in this process, or a program."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import IO, Protocol
+
+from harness.backends.mlir.diagnostics import compile_failure, death, says_out_of_memory, without_dump
+from harness.core.backend import Failure
+from harness.core.results import Outcome
+
+ELIDE_CONSTANTS = ("--mlir-elide-elementsattrs-if-larger=16", "--mlir-elide-resource-strings-if-larger=64")
+# The heading of the dump is the only place where MLIR names the pass that failed.
+_DIAGNOSTICS = ("--mlir-print-ir-after-failure", "--mlir-print-op-on-diagnostic=false", *ELIDE_CONSTANTS)
+_LARGE_BYTES = 1 << 20
+_MAX_LOG = 1 << 22
+_MACHINE_TROUBLE = re.compile(
+    r"No space left|Permission denied|Too many open|temporarily unavailable|exit code"
+)
+
+# Many passes set up patterns for every loaded op, so a plugin that is not needed still costs time.
+_INPUT_PLUGINS = ("input_stablehlo", "input_torch", "input_tosa")
+_GPU_PLUGINS = {
+    "hal_target_cuda": "cuda",
+    "hal_target_metal_spirv": "metal",
+    "hal_target_rocm": "hip|rocm|amdgpu",
+    "hal_target_vulkan_spirv": "vulkan",
+}
+
+
+class CompileFailure(Failure):
+    def __init__(self, log: str) -> None:
+        failure = death(1, log) if says_out_of_memory(log) else compile_failure(log)
+        super().__init__(failure.signature, failure.message, failure.outcome)
+        self.log = log
+        if self.outcome == Outcome.ERROR and "error: " in log and not _MACHINE_TROUBLE.search(log):
+            self.diagnostics = without_dump(log)
+
+
+@dataclass(frozen=True)
+class Step:
+    source: Path
+    out: Path
+    start: str = ""  # phases, as for `--compile-from` and `--compile-to`; a Program always runs them all
+    stop: str = ""
+    foreign: bool = True  # the source may hold torch, TOSA or StableHLO ops
+    batch: bool = False  # a crash is to be survived, since it says nothing about any one case
+
+
+class Compiler(Protocol):
+    def compile(self, step: Step) -> None:
+        """Raises Failure."""
+
+
+class Program:
+    def __init__(self, program: str, flags: Sequence[str]) -> None:
+        self._command = [program, *flags, *_DIAGNOSTICS]
+
+    def compile(self, step: Step) -> None:
+        with tempfile.TemporaryFile() as log:
+            command = [*self._command, str(step.source), "-o", str(step.out)]
+            code = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            log.seek(0)
+            text = _excerpt(log)
+        if fatal_signal := _signal_behind(code):
+            raise death(-fatal_signal, text)
+        if code or not step.out.exists():
+            raise CompileFailure(text or f"exit status {code} and no output")
+
+
+def _excerpt(log: IO[bytes]) -> str:
+    """The start of a log and its first error, which a compile with threads prints after all its IR dumps."""
+    text = log.read(_MAX_LOG) + log.readline(_MAX_LOG)
+    if b"error: " not in text:
+        text += next((line for line in log if b"error: " in line), b"")
+    return text.decode(errors="replace")
+
+
+def _signal_behind(code: int) -> int:
+    """A wrapper passes a signal on as 128 + N if it is a shell script, and as 256 - N if it is Python."""
+    if code < 0:
+        return -code
+    return code - 128 if 128 < code < 160 else 256 - code if 224 < code < 255 else 0
+
+
+class Library:
+    """Binds this process to `flags` for good.
+
+    A session knows only some of the flags, so they are all set as a command line, which LLVM reads once.
+    """
+
+    def __init__(self, flags: Sequence[str], log: Path) -> None:
+        from iree.compiler.api import ctypes_dl
+
+        self._api, self._log = ctypes_dl, log
+        ctypes_dl._initializeGlobalCL("iree-compile", *flags, *_DIAGNOSTICS)
+        self._may_drop_plugins = not any(flag.startswith("--iree-plugin") for flag in flags)
+        self._unused_targets = [
+            plugin for plugin, words in _GPU_PLUGINS.items() if not re.search(words, " ".join(flags))
+        ]
+
+    def compile(self, step: Step) -> None:
+        if step.batch and sys.platform == "linux":
+            self._in_child(step)
+        else:
+            self._here(step)
+
+    def _in_child(self, step: Step) -> None:
+        """The child has none of this process's threads, so it must not use the compiler's pool."""
+        log_start = self._log.stat().st_size
+        if (child := os.fork()) == 0:
+            try:
+                self._here(step)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        if os.waitpid(child, 0)[1]:
+            raise CompileFailure(self._read_log(log_start))
+
+    def _here(self, step: Step) -> None:
+        api, log_start = self._api, self._log.stat().st_size
+        small = step.batch or step.source.stat().st_size < _LARGE_BYTES
+        with api.Session() as session:
+            with suppress(ValueError):  # before IREE 3.14, a session does not know this flag
+                session.set_flags(*(f"--iree-plugin=-{name}" for name in self._idle_plugins(step, small)))
+            if small:  # threads would cost more than they save
+                session.context.enable_multithreading(False)
+            with session.invocation() as invocation:
+                invocation.enable_console_diagnostics()
+                for end, phase in (("From", step.start), ("To", step.stop)):
+                    if phase:
+                        set_phase = getattr(api._dylib, f"ireeCompilerInvocationSetCompile{end}Phase")
+                        set_phase(ctypes.c_void_p(invocation._inv_p), phase.encode())
+                source = api.Source.open_file(session, str(step.source))
+                if not (invocation.parse_source(source) and invocation.execute()):
+                    raise CompileFailure(self._read_log(log_start))
+                with api.Output.open_file(str(step.out)) as output:
+                    write = invocation.output_ir_bytecode if step.stop else invocation.output_vm_bytecode
+                    try:
+                        write(output)
+                    except ValueError as error:
+                        raise CompileFailure(f"{self._read_log(log_start)}\nerror: {error}") from None
+                    output.keep()
+
+    def _idle_plugins(self, step: Step, small: bool) -> list[str]:
+        """A large module keeps the input plugins, so that the frontends' compile times can be compared."""
+        if not self._may_drop_plugins or _names_targets(step.source):
+            return []
+        return [*self._unused_targets, *(_INPUT_PLUGINS if small and not step.foreign else ())]
+
+    def _read_log(self, offset: int) -> str:
+        with self._log.open("rb") as file:
+            file.seek(offset)
+            return _excerpt(file)
+
+
+def _names_targets(source: Path) -> bool:
+    """A user's own MLIR may ask for a device that the flags do not."""
+    return source.suffix == ".mlir" and b"#hal." in source.read_bytes()
+
+
+def installed_program() -> str:
+    """The wheel's own `iree-compile`, without the Python wrapper that is on the PATH."""
+    spec = find_spec("iree.compiler")
+    name = "iree-compile.exe" if os.name == "nt" else "iree-compile"
+    folders = spec.submodule_search_locations if spec else None
+    found = [path for folder in folders or () if (path := Path(folder, "_mlir_libs", name)).is_file()]
+    return str(found[0]) if found else name
+
+
+def build_identity(program: str) -> str:
+    """Changes when the compiler is rebuilt or replaced, which its version number need not."""
+    files = _files_behind(Path(program))
+    return "\n".join(f"{path} {stat.st_size} {stat.st_mtime_ns}" for path in files for stat in [path.stat()])
+
+
+def _files_behind(program: Path, depth: int = 2) -> list[Path]:
+    """The program is a few kilobytes: the compiler is in a library beside it, or in what a script starts."""
+    program = program.resolve()
+    if not program.is_file():
+        return []
+    folder = program.parent
+    libraries = ("*IREECompiler*", "iree-lld*", "../lib*/*IREECompiler*")
+    in_environment = "../lib*/python*/site-packages/iree/compiler/_mlir_libs/*IREECompiler*"
+    files = [program]
+    files += sorted(p for pattern in (*libraries, in_environment) for p in folder.glob(pattern) if p.exists())
+    with program.open("rb") as file:
+        head = file.read(1 << 16)
+    if depth and head.startswith(b"#!"):
+        for word in re.findall(r"""[^\s"'=;]*/[^\s"';]+""", head.decode(errors="replace")):
+            if os.access(folder / word, os.X_OK):
+                files += _files_behind(folder / word, depth - 1)
+    return files

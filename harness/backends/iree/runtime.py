@@ -1,0 +1,133 @@
+"""Calling a compiled IREE module on numpy arrays."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import iree.runtime as rt
+import numpy as np
+
+from harness.backends.mlir.diagnostics import generalise, says_out_of_memory, shorten
+from harness.core.backend import Binary, Failure, Function
+from harness.core.dtypes import DTYPES, signless_name
+from harness.core.results import Outcome
+
+_HAL_NAMES = {
+    "i1": "BOOL_8",
+    **{f"i{bits}": f"INT_{bits}" for bits in (8, 16, 32, 64)},
+    **{f"si{bits}": f"SINT_{bits}" for bits in (8, 16, 32, 64)},
+    **{f"ui{bits}": f"UINT_{bits}" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"FLOAT_{bits}" for bits in (16, 32, 64)},
+    "bf16": "BFLOAT_16",
+    "f8E4M3FN": "FLOAT_8_E4M3_FN",
+    "f8E4M3FNUZ": "FLOAT_8_E4M3_FNUZ",
+    "f8E5M2": "FLOAT_8_E5M2",
+    "f8E5M2FNUZ": "FLOAT_8_E5M2_FNUZ",
+    "f8E8M0FNU": "FLOAT_8_E8M0_FNU",
+    "complex<f32>": "COMPLEX_64",
+    "complex<f64>": "COMPLEX_128",
+}
+_HAL_TYPES = {
+    name: getattr(rt.HalElementType, hal)
+    for name, hal in _HAL_NAMES.items()
+    if hasattr(rt.HalElementType, hal)
+}
+_DTYPES_BY_CODE = {int(hal): DTYPES[name] for name, hal in _HAL_TYPES.items()}
+
+
+@cache
+def _instance() -> Any:
+    return rt.VmInstance()
+
+
+@cache
+def absent_device(uri: str) -> str:
+    try:
+        rt.get_device(uri)
+    except Exception as error:
+        return f"no {uri} device ({_gist(str(error))})"
+    return ""
+
+
+def load(binary: Binary, device_uri: str) -> Function:
+    device = rt.get_device(device_uri)
+    try:
+        module = rt.VmModule.mmap(_instance(), str(binary.path))
+        context = rt.VmContext(_instance(), [rt.create_hal_module(_instance(), device), module])
+    except (RuntimeError, ValueError, IndexError) as error:
+        raise _failure(error) from error
+    function = module.lookup_function(binary.entry)
+    if function is None:
+        raise Failure("no entry function", f"the compiled module has no function '{binary.entry}'")
+
+    def call(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        arguments, results = rt.VmVariantList(len(inputs)), rt.VmVariantList(1)
+        try:
+            for array in inputs:
+                arguments.push_ref(_to_device(array, device))
+            context.invoke(function, arguments, results)
+            return [_to_host(results.get_variant(i), device) for i in range(len(results))]
+        except (RuntimeError, ValueError, IndexError) as error:
+            raise _failure(error) from error
+
+    return call
+
+
+def _to_device(array: np.ndarray, device: Any) -> Any:
+    element_type = _HAL_TYPES.get(signless_name(array.dtype) or "")
+    if element_type is None:
+        message = f"IREE's runtime takes no {array.dtype.name} arguments"
+        raise Failure(message, message, Outcome.UNSUPPORTED)
+    # Bytes, because the buffer protocol knows none of the narrow float types.
+    raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    buffer = device.allocator.allocate_buffer_copy(
+        memory_type=rt.MemoryType.DEVICE_LOCAL,
+        allowed_usage=rt.BufferUsage.DEFAULT,
+        device=device,
+        buffer=raw,
+    )
+    return rt.HalBufferView(buffer, list(array.shape), element_type)
+
+
+def _to_host(value: Any, device: Any) -> np.ndarray:
+    if isinstance(value, int | float):
+        return np.asarray(value)
+    view = value.deref(rt.HalBufferView, True) if isinstance(value, rt.VmRef) else None
+    dtype = None if view is None else _DTYPES_BY_CODE.get(int(view.element_type))
+    if view is None or dtype is None:
+        raise Failure("result is no readable tensor", f"cannot read the result {value!r} as a tensor")
+    shape = tuple(view.shape)
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    mapping = _mappable(view.get_buffer(), device).map()
+    return np.array(mapping.asarray([view.byte_length], np.dtype(np.uint8))).view(dtype).reshape(shape)
+
+
+def _mappable(buffer: Any, device: Any) -> Any:
+    """`DeviceArray.to_host` would copy into a numpy array, which is not aligned as Vulkan demands."""
+    visible = buffer.memory_type() & int(rt.MemoryType.HOST_VISIBLE)
+    if visible and buffer.allowed_usage() & int(rt.BufferUsage.MAPPING_SCOPED):
+        return buffer
+    staging = device.allocator.allocate_buffer(
+        memory_type=int(rt.MemoryType.HOST_LOCAL | rt.MemoryType.DEVICE_VISIBLE),
+        allowed_usage=int(rt.BufferUsage.TRANSFER_TARGET | rt.BufferUsage.MAPPING_SCOPED),
+        allocation_size=buffer.byte_length(),
+    )
+    semaphore = device.create_semaphore(0)
+    ready, done = (rt.HalFence.create_at(semaphore, step) for step in (0, 1))
+    device.queue_copy(buffer, staging, wait_semaphores=ready, signal_semaphores=done)
+    done.wait()
+    return staging
+
+
+def _gist(message: str) -> str:
+    status = re.search(r"\b([A-Z][A-Z_]{4,}); ([^;\n]*)", message)
+    return generalise(f"{status[1]}: {status[2]}" if status else message)
+
+
+def _failure(error: Exception) -> Failure:
+    outcome = Outcome.OUT_OF_MEMORY if says_out_of_memory(str(error)) else Outcome.ERROR
+    return Failure(_gist(str(error)), shorten(str(error)), outcome)

@@ -1,0 +1,142 @@
+"""IREE as a target: any of its backends, chosen by flags."""
+
+from __future__ import annotations
+
+import platform
+import re
+import subprocess
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from harness.backends.config import Config
+from harness.backends.iree import compiler as iree_compiler
+from harness.backends.iree import runtime as iree_runtime
+from harness.backends.iree.compiler import CompileFailure, Step
+from harness.core.backend import BatchFailure, Binary, Failure, Function, Module, Target
+from harness.core.dtypes import DTYPES, dtype_of, signless_name
+from harness.formats.mlir import mlir_files
+
+_RETYPING_FLAG = re.compile(r"--iree-input-(?:de|pro)mote-(\w+)-to-(\w+)(?:=(?:true|1))?")
+
+
+class IreeTarget(Target):
+    can_batch = True
+
+    def __init__(self, config: Config, log: Path | None) -> None:
+        self._config = config
+        self._program = config.compiler or iree_compiler.installed_program()
+        self._in_process = log is not None and not config.compiler
+        self._compiler: iree_compiler.Compiler = (
+            iree_compiler.Library(config.flags, log)
+            if log is not None and self._in_process
+            else iree_compiler.Program(self._program, config.flags)
+        )
+
+    def identity(self) -> str:
+        return self._identity
+
+    @cached_property
+    def _identity(self) -> str:
+        flags = self._config.flags
+        # A flag may name a file, such as a tuning spec, whose contents then count as well.
+        named = [value for flag in flags if (value := flag.partition("=")[2]) and Path(value).is_file()]
+        builds = [iree_compiler.build_identity(path) for path in (self._program, *named)]
+        host = platform.node() if any(flag.endswith("=host") for flag in flags) else platform.machine()
+        return "\n".join([*builds, *flags, host])
+
+    def absent_device(self) -> str:
+        return iree_runtime.absent_device(self._config.device)
+
+    def compile(self, module: Module, out: Path) -> Binary:
+        self._compiler.compile(Step(self._readable(module.path), out, foreign=module.foreign))
+        return Binary(out, module.entry)
+
+    def _readable(self, source: Path) -> Path:
+        """Another build of the compiler is likelier to read our text than our bytecode."""
+        return mlir_files.portable_copy(source, source.parent) if self._config.compiler else source
+
+    def compile_batch(self, modules: Sequence[Module], out: Path) -> list[Binary]:
+        source, foreign = out.with_suffix(".mlirbc"), any(module.foreign for module in modules)
+        try:
+            mlir_files.join([module.path for module in modules], source)
+        except ValueError:
+            raise BatchFailure from None
+        if foreign and self._in_process:
+            # Most failures show in this step, and the rest is quicker without the input dialects loaded.
+            converted = out.with_name("converted.mlirbc")
+            self._batch_step(Step(source, converted, stop="input", batch=True))
+            # A cast that is left over fails only in the very last pass.
+            if suspects := mlir_files.positions_holding(converted, "unrealized_conversion_cast"):
+                raise BatchFailure(suspects, early=True)
+            self._batch_step(Step(converted, out, start="input", foreign=False, batch=True))
+        else:
+            self._batch_step(Step(self._readable(source), out, foreign=foreign, batch=True))
+        names = [mlir_files.batch_symbol(i, module.entry) for i, module in enumerate(modules)]
+        return [Binary(out, name, shared=True) for name in names]
+
+    def _batch_step(self, step: Step) -> None:
+        try:
+            self._compiler.compile(step)
+        except Failure as failure:
+            log = failure.log if isinstance(failure, CompileFailure) else ""
+            raise BatchFailure(mlir_files.positions_blamed(log), early=bool(step.stop)) from None
+
+    def load(self, binary: Binary, module: Module) -> Function:
+        function = iree_runtime.load(binary, self._config.device)
+        retyped = self._retyping(module)
+        if not retyped:
+            return function
+
+        def call(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+            outputs = function([_retype(array, retyped) for array in inputs])
+            for i, declared in enumerate(map(dtype_of, module.result_types[: len(outputs)])):
+                if declared is not None and declared in retyped and outputs[i].dtype == retyped[declared]:
+                    outputs[i] = outputs[i].astype(declared)
+            return outputs
+
+        return call
+
+    def _retyping(self, module: Module) -> dict[np.dtype, np.dtype]:
+        """Flags such as demoting i64 change the entry function's own types, so its caller has to follow.
+
+        Not so for the torch dialect, whose interface is fixed before they apply.
+        """
+        if any(result.startswith("!torch.") for result in module.result_types):
+            return {}
+        matches = (match for flag in self._config.flags if (match := _RETYPING_FLAG.fullmatch(flag)))
+        return {DTYPES[match[1]]: DTYPES[match[2]] for match in matches}
+
+    def compile_command(self, source: Path) -> list[str]:
+        program = self._config.compiler or "iree-compile"
+        return [program, str(source), *self._config.flags, "-o", str(source.with_name("module.vmfb"))]
+
+    def dump_ir(self, source: Path, dump: Path) -> None:
+        # By the program and not the library, so that the dump survives a crash.
+        printing = ("--mlir-print-ir-after-all", "--mlir-disable-threading", *iree_compiler.ELIDE_CONSTANTS)
+        with dump.open("wb") as file:
+            command = [self._program, *self.compile_command(source)[1:], *printing]
+            subprocess.call(command, stdout=file, stderr=file)
+
+    def run_command(
+        self, folder: Path, module: Module, inputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]
+    ) -> list[str]:
+        command = ["iree-run-module", f"--module={folder / 'module.vmfb'}", f"--device={self._config.device}"]
+        command.append(f"--function={module.entry}")
+        for flag, arrays in (("input", inputs), ("expected_output", expected)):
+            for i, array in enumerate(_retype(each, self._retyping(module)) for each in arrays):
+                element = signless_name(array.dtype)
+                if element is None:
+                    return []
+                path = folder / f"{flag}_{i}.bin"
+                path.write_bytes(array.tobytes())
+                shape = "x".join([*map(str, array.shape), element])
+                command.append(f"--{flag}={shape}=@{path}" if array.size else f"--{flag}={shape}=")
+        return command
+
+
+def _retype(array: np.ndarray, retyped: dict[np.dtype, np.dtype]) -> np.ndarray:
+    signless = DTYPES.get(signless_name(array.dtype) or "")
+    return array.astype(retyped[signless]) if signless is not None and signless in retyped else array

@@ -1,0 +1,51 @@
+"""The upstream ONNX importer, through the steps of `iree-import-onnx` with its defaults, in memory."""
+
+from __future__ import annotations
+
+import re
+from types import ModuleType
+from typing import Any
+
+import onnx
+from onnx.external_data_helper import load_external_data_for_model, uses_external_data
+
+from harness.backends.mlir.diagnostics import generalise, shorten
+from harness.core.backend import Failure
+from harness.core.case import OnnxModel
+
+
+def import_onnx(model: OnnxModel, importer: ModuleType, context: Any, opset_version: int = 0) -> Any:
+    """Gives a module op in the torch dialect. IREE and torch-mlir each ship a copy of `importer`."""
+    try:
+        info = importer.ModelInfo(_with_shapes(model, opset_version))
+        module = info.create_module(context=context).operation
+        importer.NodeImporter.define_function(info.main_graph, module).import_all()
+        module.verify()
+    except MemoryError:
+        raise
+    except Exception as error:
+        kind = type(error).__name__
+        raise Failure(f"{kind}: {_gist(str(error))}", shorten(f"{kind}: {error}")) from error
+    return module
+
+
+def _with_shapes(model: OnnxModel, opset_version: int) -> onnx.ModelProto:
+    proto = model.proto
+    current = next((opset.version for opset in proto.opset_import if opset.domain in ("", "ai.onnx")), None)
+    if current is not None and opset_version > current:
+        proto = onnx.version_converter.convert_version(proto, opset_version)
+    if not any(uses_external_data(tensor) for tensor in proto.graph.initializer):
+        onnx.checker.check_model(proto)
+    # Weights are read only afterwards, as with `--large-model`: a protobuf cannot pass 2 GB.
+    proto = onnx.shape_inference.infer_shapes(proto, data_prop=True)
+    if model.path is not None:
+        load_external_data_for_model(proto, str(model.path.parent))
+    return proto
+
+
+def _gist(message: str) -> str:
+    diagnostic = re.search(r"error: (?:.*?: )?(.*)", message)
+    if diagnostic:
+        return generalise(diagnostic[1])
+    message = re.sub(r", node name: [^)]*", "", message)
+    return generalise(re.sub(r": (?:name|input|output): .*", "", message), keep_quoted=False)

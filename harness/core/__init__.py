@@ -1,0 +1,1 @@
+"""What every other package builds on: cases, models, results, failures, comparison and the plug-in seams."""

@@ -1,0 +1,1 @@
+"""All that depends on the kind of model: reading it, making inputs, references, variants and cutting."""

@@ -1,0 +1,201 @@
+"""Reads torch-onnx MLIR, the form in which IREE's bug reports hold a model, back into an ONNX graph."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from pathlib import Path
+
+import onnx
+from iree.compiler import ir
+from onnx import helper
+
+from harness.core.case import MlirModel, OnnxModel
+from harness.core.errors import LoadError
+from harness.core.schema import decode_text
+from harness.formats.mlir.onnx_values import AttributeReader, NotOnnx, type_proto
+from harness.formats.onnx.reading import read_bytes
+from harness.formats.onnx.values import LFS_MESSAGE, LFS_POINTER
+
+_META = "torch.onnx_meta."
+_ATTRIBUTE = "torch.onnx."
+_GRAPH = onnx.defs.OpSchema.AttrType.GRAPH
+
+
+def read_mlir(path: Path) -> OnnxModel | MlirModel:
+    """MLIR that is not wholly ONNX ops, or whose weights are left out, has no graph and is only compiled."""
+    text = _read_text(path)
+    with ir.Context(load_on_create_dialects=()):
+        try:
+            module = ir.Module.parse(text)
+        except ir.MLIRError as error:
+            if '"onnx.' not in text and _is_foreign(error):
+                return MlirModel(text)
+            raise LoadError(f"{path}: not valid MLIR: {_first_diagnostic(error)}") from None
+        if not len(module.body.operations):
+            raise LoadError(f"{path}: the file is empty: it holds no MLIR operations")
+        try:
+            return OnnxModel(_Reader(module, text).model(), path, torch_onnx=text)
+        except NotOnnx:
+            return MlirModel(text)
+        except ValueError as error:
+            raise LoadError(f"{path}: {error}") from None
+
+
+def _read_text(path: Path) -> str:
+    raw = read_bytes(path)
+    if raw.startswith(LFS_POINTER):
+        raise LoadError(f"{path}: {LFS_MESSAGE}")
+    try:
+        text = decode_text(raw)
+    except UnicodeDecodeError:
+        raise LoadError(f"{path}: is not MLIR text; `iree-opt` turns bytecode into text") from None
+    # A paste from an issue may still have its Markdown fence. Blank lines keep the line numbers.
+    return re.sub(r"(?m)^[ \t]*```.*$", "", text)
+
+
+def _is_foreign(error: ir.MLIRError) -> bool:
+    """Of a dialect that the installed bindings lack, and the config's own compiler may have."""
+    return bool(re.search(r"unregistered dialect|Dialect `.*' not found", str(error)))
+
+
+def _first_diagnostic(error: ir.MLIRError) -> str:
+    if not error.error_diagnostics:
+        return str(error)
+    diagnostic = error.error_diagnostics[0]
+    line = re.search(r":(\d+):\d+", str(diagnostic.location))
+    return f"line {line[1]}: {diagnostic.message}" if line else str(diagnostic.message)
+
+
+class _Reader:
+    def __init__(self, module: ir.Module, text: str) -> None:
+        operations = [op.operation for op in module.body.operations]
+        if any(op.name != "func.func" or not len(op.regions[0].blocks) for op in operations):
+            raise NotOnnx("something other than functions")
+        self.functions = {op.attributes["sym_name"].value: op for op in operations}
+        self.attributes = AttributeReader(text)
+        self.names: dict[ir.Value, str] = {}
+        self.numbers = itertools.count()
+        self.versions: dict[str, int] = {}
+        self.calling: list[str] = []
+
+    def model(self) -> onnx.ModelProto:
+        public = {name: op for name, op in self.functions.items() if not _is_private(op)}
+        if len(public) != 1:
+            raise NotOnnx("several entry functions")
+        ((name, entry),) = public.items()
+        meta = _prefixed(entry, _META)
+        if not meta.keys() & {"opset_version", "opset_versions"}:
+            raise NotOnnx("no opset")
+        self.versions = {item.name: item.attr.value for item in meta.get("opset_versions", ())}
+        if "opset_version" in meta:
+            self.versions[""] = meta["opset_version"].value
+        graph = self._graph(entry.regions[0], name, entry=True)
+        if self.attributes.elided:
+            raise NotOnnx("weights that are left out")
+        opsets = [helper.make_opsetid(domain, version) for domain, version in sorted(self.versions.items())]
+        ir_version = max(meta["ir_version"].value, 4) if "ir_version" in meta else 8
+        return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version)
+
+    def _graph(self, region: ir.Region, name: str, *, entry: bool = False) -> onnx.GraphProto:
+        graph = onnx.GraphProto(name=name)
+        for index, argument in enumerate(region.blocks[0].arguments):
+            self.names[argument] = f"arg{index}" if entry else self._fresh()
+            graph.input.append(self._info(argument, self.names[argument]))
+        results = self._body(region, graph)
+        produced = {output for node in graph.node for output in node.output}
+        for value in results:
+            output = self.names[value]
+            if not output:
+                raise NotOnnx("a result that is none")
+            if output not in produced:  # each output needs a node of its own in this graph
+                output = self._fresh()
+                graph.node.append(helper.make_node("Identity", [self.names[value]], [output]))
+            produced.discard(output)
+            graph.output.append(self._info(value, output))
+        outputs = {value.name for value in graph.output}
+        inner = [value for value in graph.value_info if value.name not in outputs]
+        del graph.value_info[:]
+        graph.value_info.extend(inner)
+        return graph
+
+    def _body(self, region: ir.Region, graph: onnx.GraphProto) -> list[ir.Value]:
+        """Adds a region's nodes to `graph`, and returns the values that it yields."""
+        if len(region.blocks) != 1:
+            raise NotOnnx("branches")
+        *operations, terminator = (op.operation for op in region.blocks[0].operations)
+        for op in operations:
+            if op.name == "torch.constant.none":
+                self.names[op.result] = ""
+            elif op.name == "func.call":
+                self._inline(op, graph)
+            elif op.name == "torch.operator" and op.attributes["name"].value.startswith("onnx."):
+                self._node(op, graph)
+            else:
+                raise NotOnnx(op.name)
+        return list(terminator.operands)
+
+    def _inline(self, call: ir.Operation, graph: onnx.GraphProto) -> None:
+        callee = call.attributes["callee"].value
+        if callee in self.calling:
+            raise ValueError(f"the model is cyclic: the function {callee} calls itself")
+        region = self.functions[callee].regions[0]
+        for argument, operand in zip(region.blocks[0].arguments, call.operands, strict=True):
+            self.names[argument] = self.names[operand]
+        self.calling.append(callee)
+        for result, value in zip(call.results, self._body(region, graph), strict=True):
+            self.names[result] = self.names[value]
+        self.calling.pop()
+
+    def _node(self, op: ir.Operation, graph: onnx.GraphProto) -> None:
+        op_type = op.attributes["name"].value.removeprefix("onnx.")
+        domain, schema = self._schema(op_type)
+        node = onnx.NodeProto(op_type=op_type, input=[self.names[operand] for operand in op.operands])
+        if domain:
+            node.domain = domain
+        if located := re.match(r'loc\("([^"\\]+)"[()]', str(op.location)):
+            node.name = f"{located[1]}#{next(self.numbers)}"
+        for name, value in _prefixed(op, _ATTRIBUTE).items():
+            node.attribute.append(self.attributes.attribute(name, value, schema))
+        # The importer orders regions by the names of their attributes.
+        bodies = sorted(n for n, a in schema.attributes.items() if a.type == _GRAPH) if schema else []
+        if len(op.regions) > len(bodies):
+            raise NotOnnx(f"the regions of {op_type}")
+        for name, region in zip(bodies, op.regions, strict=False):
+            node.attribute.append(helper.make_attribute(name, self._graph(region, name)))
+        for result in op.results:
+            untyped = str(result.type) == "!torch.none"
+            omitted = untyped and len(op.results) > 1 and not any(True for _ in result.uses)
+            self.names[result] = "" if omitted else self._fresh()
+            node.output.append(self.names[result])
+            if not untyped:
+                graph.value_info.append(self._info(result, self.names[result]))
+        graph.node.append(node)
+
+    def _schema(self, op_type: str) -> tuple[str, onnx.defs.OpSchema | None]:
+        """The text leaves out an op's domain, so it is the first imported one that has such an op."""
+        for domain in sorted(self.versions):
+            if onnx.defs.has(op_type, self.versions[domain], domain):
+                return domain, onnx.defs.get_schema(op_type, self.versions[domain], domain)
+        others = [domain for domain in self.versions if domain and not domain.startswith("ai.onnx")]
+        return "com.microsoft" if "com.microsoft" in others else next(iter(others), ""), None
+
+    def _fresh(self) -> str:
+        return f"v{next(self.numbers)}"
+
+    def _info(self, value: ir.Value, name: str) -> onnx.ValueInfoProto:
+        return helper.make_value_info(name, type_proto(str(value.type)))
+
+
+def _is_private(function: ir.Operation) -> bool:
+    return (
+        "sym_visibility" in function.attributes and function.attributes["sym_visibility"].value == "private"
+    )
+
+
+def _prefixed(op: ir.Operation, prefix: str) -> dict[str, ir.Attribute]:
+    items = (op.attributes[index] for index in range(len(op.attributes)))
+    try:
+        return {item.name.removeprefix(prefix): item.attr for item in items if item.name.startswith(prefix)}
+    except TypeError as error:  # the bindings have no class for inline complex constants
+        raise NotOnnx(str(error)) from None

@@ -1,0 +1,1 @@
+"""ONNX models. Importing this package, and its handles, does not import onnx."""

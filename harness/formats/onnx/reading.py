@@ -1,0 +1,136 @@
+"""Reading a model, and saying what is wrong with a broken one."""
+
+from __future__ import annotations
+
+import graphlib
+import os
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from harness.core.errors import LoadError
+from harness.formats.onnx import graphs
+from harness.formats.onnx.values import LFS_MESSAGE, LFS_POINTER
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise LoadError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def read_model(path: Path) -> onnx.ModelProto:
+    """External data is checked, but stays on disk. Raises LoadError."""
+    return parse_model(read_bytes(path), str(path), path)
+
+
+def parse_model(raw: bytes, where: str, path: Path | None = None) -> onnx.ModelProto:
+    if not raw:
+        raise LoadError(f"{where}: the file is empty")
+    if raw.startswith(LFS_POINTER):
+        raise LoadError(f"{where}: {LFS_MESSAGE}")
+    try:
+        model = onnx.ModelProto.FromString(raw)
+    except DecodeError:
+        raise LoadError(f"{where}: is cut off (truncated), corrupt or not an ONNX model") from None
+    for missing, present in (("graph", model.HasField("graph")), ("opset", model.opset_import)):
+        if not present:
+            raise LoadError(f"{where}: has no {missing}, so it is cut off (truncated) or not an ONNX model")
+    if not model.graph.output:
+        raise LoadError(f"{where}: the graph has no outputs, so there is nothing to check")
+    _check_types(model.graph, where)
+    _check_functions(model, where)
+    _order_nodes(model.graph, set(), where)
+    for tensor in graphs.all_tensors(model):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            _check_external_data(tensor, path, where)
+    return model
+
+
+def _check_types(graph: onnx.GraphProto, where: str) -> None:
+    known = {0, *onnx.helper.get_all_tensor_dtypes()}
+    for value in (*graph.input, *graph.output):
+        if (code := value.type.tensor_type.elem_type) not in known:
+            raise LoadError(
+                f"{where}: '{value.name}' has element type {code}, unknown to onnx {onnx.__version__}"
+            )
+
+
+def _check_functions(model: onnx.ModelProto, where: str) -> None:
+    calls = {
+        (function.domain, function.name, function.overload): {
+            (node.domain, node.op_type, node.overload) for node in graphs.nested_nodes(function.node)
+        }
+        for function in model.functions
+    }
+    try:
+        graphlib.TopologicalSorter(calls).prepare()
+    except graphlib.CycleError as error:
+        chain = " -> ".join(name for _, name, _ in error.args[1])
+        raise LoadError(
+            f"{where}: the model is cyclic: its functions call each other in a cycle, {chain}"
+        ) from None
+
+
+def _order_nodes(graph: onnx.GraphProto, outer: set[str], where: str) -> None:
+    """Nodes that are merely out of order are sorted, since onnxruntime takes such models too."""
+    given = {value.name for value in graph.input} | graphs.initializer_names(graph)
+    nodes = list(graph.node)
+    producers: dict[str, int] = {}
+    for index, node in enumerate(nodes):
+        for name in filter(None, node.output):
+            if name in producers or name in given:
+                raise LoadError(
+                    f"{where}: '{name}' is defined twice, the second time by {_label(node, index)}"
+                )
+            producers[name] = index
+    visible = outer | given | producers.keys()
+    needs: dict[int, list[int]] = {}
+    for index, node in enumerate(nodes):
+        read = graphs.names_read(node)
+        if undefined := read - visible:
+            raise LoadError(f"{where}: {_label(node, index)} reads '{min(undefined)}', which nothing defines")
+        needs[index] = sorted(producers[name] for name in read if name in producers)
+        for subgraph in graphs.subgraphs(node):
+            _order_nodes(subgraph, read, where)
+    for value in graph.output:
+        if value.name not in visible:
+            raise LoadError(f"{where}: nothing defines the output '{value.name}'")
+    if all(earlier < index for index in needs for earlier in needs[index]):
+        return
+    try:
+        order = list(graphlib.TopologicalSorter(needs).static_order())
+    except graphlib.CycleError as error:
+        chain = " -> ".join(_label(nodes[index], index) for index in error.args[1][:8])
+        raise LoadError(f"{where}: the graph is cyclic: it has a cycle through {chain}") from None
+    del graph.node[:]
+    graph.node.extend(nodes[index] for index in order)
+
+
+def _label(node: onnx.NodeProto, index: int) -> str:
+    return node.name or f"{node.op_type}#{index}"
+
+
+def _check_external_data(tensor: onnx.TensorProto, model_path: Path | None, where: str) -> None:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = entries.get("location", "")
+    subject = f"{where}: the external data of '{tensor.name}', {location!r},"
+    if model_path is None or not location or "\0" in location:
+        raise LoadError(f"{subject} cannot be found")
+    file = Path(os.path.realpath(model_path.parent / location))
+    # Hub caches link both the model and its data into one folder of blobs.
+    folders = (model_path.parent.resolve(), model_path.resolve().parent)
+    if os.path.isabs(location) or not any(file.is_relative_to(folder) for folder in folders):
+        raise LoadError(f"{subject} is outside the model's folder, or not given relative to it")
+    if not file.is_file():
+        raise LoadError(f"{subject} is missing")
+    offset, length = entries.get("offset") or "0", entries.get("length") or "0"
+    if not (offset.isdecimal() and length.isdecimal()):
+        raise LoadError(f"{subject} has the bad offset or length {offset}, {length}")
+    size, needed = file.stat().st_size, int(offset) + int(length)
+    if size < 1024 and read_bytes(file).startswith(LFS_POINTER):
+        raise LoadError(f"{subject} {LFS_MESSAGE}")
+    if size < needed:
+        raise LoadError(f"{subject} is cut off (truncated): it has {size} bytes of the {needed} needed")

@@ -1,0 +1,116 @@
+"""What gives the expected outputs of an ONNX case that has none stored."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import onnx
+
+from harness.core.case import Data, OnnxModel, Reference
+from harness.formats.onnx import graphs
+from harness.formats.onnx.values import numpy_dtype, to_data
+
+
+def references(model: OnnxModel, advice: str = "") -> list[Reference]:
+    """In order of trust. `advice` is added to the message of one that rejects its inputs."""
+    engines = _Engines(model, advice)
+    found = [
+        Reference("onnxruntime", engines.run_onnxruntime),
+        Reference("onnx.reference", engines.run_evaluator),
+    ]
+    # onnxruntime's Fourier transforms are less exact than the default tolerance.
+    fourier = any(node.op_type in ("DFT", "STFT") for node in graphs.all_nodes(model.proto))
+    return found[::-1] if fourier else found
+
+
+class _Engines:
+    def __init__(self, model: OnnxModel, advice: str) -> None:
+        self.model = model
+        self.advice = f"\n{advice}" if advice else ""
+        self.names = [value.name for value in graphs.runtime_inputs(model.proto.graph)]
+        self.rejected: Sequence[Data] | None = None  # the last inputs that onnxruntime found invalid
+
+    @cached_property
+    def session(self) -> Any:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        # Fusions change the arithmetic, and threads the order of sums.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        if self.model.path is not None:
+            folder = str(self.model.path.parent)
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+        serialised = self.model.proto.SerializeToString()
+        return onnxruntime.InferenceSession(serialised, options, providers=["CPUExecutionProvider"])
+
+    @cached_property
+    def evaluator(self) -> Any:
+        from onnx.reference import ReferenceEvaluator
+
+        proto = self.model.proto
+        if fault := _evaluator_fault(proto):
+            raise RuntimeError(f"not used, as it is known to be wrong on {fault}")
+        if self.model.path is not None:
+            proto = graphs.copy_model(proto)
+            onnx.load_external_data_for_model(proto, str(self.model.path.parent))
+        return ReferenceEvaluator(proto)
+
+    def run_onnxruntime(self, inputs: Sequence[Data]) -> list[Data]:
+        session = self.session
+        feeds = {name: value for name, value in zip(self.names, inputs, strict=True) if value is not None}
+        try:
+            outputs = session.run(None, feeds)
+        except Exception as error:
+            if "Status Message" in str(error) and type(error).__name__ == "InvalidArgument":
+                self.rejected = inputs
+            raise RuntimeError(f"{error}{self.advice}") from None
+        return self._checked(outputs)
+
+    def run_evaluator(self, inputs: Sequence[Data]) -> list[Data]:
+        if inputs is self.rejected:
+            # It checks little, and would make up an answer for an index out of range.
+            raise RuntimeError(f"not used, as onnxruntime found the inputs invalid{self.advice}")
+        evaluator = self.evaluator
+        copies = copy.deepcopy(inputs)  # some of its ops write in place
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                outputs = evaluator.run(None, dict(zip(self.names, copies, strict=True)))
+        except Exception as error:
+            raise RuntimeError(f"{type(error).__name__}: {error}{self.advice}") from None
+        return self._checked(outputs)
+
+    def _checked(self, outputs: Sequence[Any]) -> list[Data]:
+        """A reference that strays from the declared type is at fault, not the compiler."""
+        values = [to_data(output) for output in outputs]
+        for value, info in zip(values, self.model.proto.graph.output, strict=True):
+            elem_type = info.type.tensor_type.elem_type
+            if elem_type and (not isinstance(value, np.ndarray) or value.dtype != numpy_dtype(elem_type)):
+                found = getattr(value, "dtype", type(value).__name__)
+                raise RuntimeError(f"gave {found} for '{info.name}', which is {numpy_dtype(elem_type)}")
+            shape = graphs.declared_shape(info.type)
+            if isinstance(value, np.ndarray) and shape and len(shape) == value.ndim:
+                sizes = zip(shape, value.shape, strict=True)
+                if any(isinstance(declared, int) and declared != size for declared, size in sizes):
+                    found = f"gave shape {list(value.shape)} for '{info.name}'"
+                    raise RuntimeError(f"{found}, which the model declares as {shape}{self.advice}")
+        return values
+
+
+def _evaluator_fault(model: onnx.ModelProto) -> str | None:
+    opset = graphs.opsets(model).get("ai.onnx", 0)
+    for node in graphs.all_nodes(model):
+        op = graphs.op_name(node)
+        if op in ("Softmax", "LogSoftmax", "Hardmax") and opset < 13 and graphs.attribute(node, "axis") != -1:
+            return f"{op} before opset 13"
+        if op == "AveragePool" and all(graphs.attribute(node, a) for a in ("ceil_mode", "count_include_pad")):
+            return "AveragePool with ceil_mode and count_include_pad"
+        if op == "ConvTranspose" and graphs.attribute(node, "group", 1) != 1:
+            return "grouped ConvTranspose"
+    return None

@@ -1,0 +1,33 @@
+"""From a stored ONNX case to all that the pipeline needs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from harness.core.case import OnnxModel, Subject, Tolerance
+from harness.core.options import CaseOptions
+from harness.formats.onnx import graphs, inputs, variants
+from harness.formats.onnx.randomness import with_property_check
+from harness.formats.onnx.references import references
+
+
+def complete(
+    stored: Subject, options: CaseOptions, variant: str, override: Tolerance | None, where: str
+) -> Subject:
+    data_sets, advice = inputs.data_sets(_model(stored).proto, stored.data_sets, options, where)
+    subject = replace(stored, data_sets=data_sets)
+    if variant:
+        subject = variants.derive(subject, _model(subject), variant)
+    model = _model(subject)
+    subject = replace(
+        subject,
+        ops=sorted({graphs.op_name(node) for node in graphs.all_nodes(model.proto)}),
+        opsets=graphs.opsets(model.proto),
+        references=subject.references or references(model, advice),
+    )
+    return with_property_check(subject, model, override or subject.tolerance)
+
+
+def _model(subject: Subject) -> OnnxModel:
+    assert isinstance(subject.model, OnnxModel)
+    return subject.model

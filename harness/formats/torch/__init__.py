@@ -1,0 +1,1 @@
+"""PyTorch programs. Importing this package, and its handles, does not import torch."""

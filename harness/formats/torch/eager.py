@@ -1,0 +1,145 @@
+"""The reference: the original callable, run by PyTorch eager.
+
+It finds what is mutated by watching the run, and shares no code with any importer, so an importer that
+drops a mutation gives too few outputs.
+"""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import ConstantArgument, InputKind, InputSpec
+from torch.utils import _pytree as pytree
+
+from harness.formats.torch.arrays import laid_out_like, to_array, to_tensor
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+_BATCH_NORMS = ("aten::batch_norm", "aten::native_batch_norm", "aten::_batch_norm_impl_index")
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Fixes PyTorch's generator and silences its warnings, which are about the case and not for the user."""
+    before = torch.get_rng_state()
+    torch.default_generator.manual_seed(seed)
+    try:
+        # PyTorch's test support freezes the `torch.backends` flags on import, and a case may set them.
+        with warnings.catch_warnings(), torch.backends.__allow_nonbracketed_mutation():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        torch.set_rng_state(before)
+
+
+def user_inputs(program: ExportedProgram) -> list[InputSpec]:
+    """One for each flattened argument, constants included."""
+    return [spec for spec in program.graph_signature.input_specs if spec.kind == InputKind.USER_INPUT]
+
+
+def input_names(program: ExportedProgram) -> list[str]:
+    """The arguments that the compiled module takes."""
+    return [spec.arg.name for spec in user_inputs(program) if not isinstance(spec.arg, ConstantArgument)]
+
+
+class Eager:
+    """Runs `module` on arrays, and gives its outputs in the order that `TorchModel` describes."""
+
+    def __init__(self, module: torch.nn.Module, example: Arguments, program: ExportedProgram) -> None:
+        self._module = module
+        self._example, self._structure = pytree.tree_flatten(example)
+        specs = user_inputs(program)
+        self._slots = [i for i, spec in enumerate(specs) if not isinstance(spec.arg, ConstantArgument)]
+        self._names = input_names(program)
+        self._state = {
+            spec.arg.name: spec.target
+            for spec in program.graph_signature.input_specs
+            # A trace also keeps its constants as buffers, which the original does not have.
+            if spec.kind in (InputKind.PARAMETER, InputKind.BUFFER)
+            and _attribute(module, spec.target) is not None
+        }
+        self._written = _written_in_graph(program)
+        self.random = False  # whether any run has drawn random numbers
+
+    def arrays(self, arguments: Arguments) -> list[np.ndarray]:
+        leaves = pytree.tree_leaves(arguments)
+        return [to_array(leaves[slot]) for slot in self._slots]
+
+    def __call__(self, inputs: Sequence[Any], seed: int = 0) -> list[np.ndarray]:
+        leaves = list(self._example)
+        for slot, array in zip(self._slots, inputs, strict=True):
+            leaves[slot] = _like(leaves[slot], array)
+        args, kwargs = pytree.tree_unflatten(leaves, self._structure)
+        with seeded(seed):
+            module = copy.deepcopy(self._module) if self._state else self._module
+
+        def mutable() -> dict[str, torch.Tensor]:
+            values = {name: leaves[slot] for name, slot in zip(self._names, self._slots, strict=True)}
+            values |= {name: _attribute(module, target) for name, target in self._state.items()}
+            return {name: value for name, value in values.items() if isinstance(value, torch.Tensor)}
+
+        watches = {name: _Watch(tensor) for name, tensor in mutable().items()}
+        with seeded(seed):
+            generator = torch.get_rng_state()
+            results = module(*args, **kwargs)
+            self.random |= not torch.equal(generator, torch.get_rng_state())
+        outputs = [leaf for leaf in pytree.tree_leaves(results, _is_size) if leaf is not None]
+        outputs = [item for leaf in outputs for item in (leaf if _is_size(leaf) else [leaf])]
+        outputs += [now for name, now in mutable().items() if name in self._written or watches[name].saw(now)]
+        return [to_array(output) for output in outputs]
+
+
+class _Watch:
+    """Tells whether a tensor was written to or replaced. Some kernels write without counting a version."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._tensor, self._version, self._bytes = tensor, tensor._version, to_array(tensor).tobytes()
+
+    def saw(self, now: torch.Tensor) -> bool:
+        return (
+            now is not self._tensor or now._version != self._version or to_array(now).tobytes() != self._bytes
+        )
+
+
+def _written_in_graph(program: ExportedProgram) -> set[str]:
+    """Writes that a run may not show, as they can store the old value: batch norm with no momentum, say."""
+    written = set()
+    for node in program.graph.nodes:
+        if not isinstance(node.target, torch._ops.OpOverload):
+            continue
+        schema = node.target._schema
+        given = dict(zip((formal.name for formal in schema.arguments), node.args, strict=False)) | node.kwargs
+        names = [formal.name for formal in schema.arguments if formal.is_write]
+        if schema.name in _BATCH_NORMS and given["training"] and not _is_empty(given["input"]):
+            names += ["running_mean", "running_var"]
+        written |= {given[name].name for name in names if isinstance(given.get(name), torch.fx.Node)}
+    return written
+
+
+def _is_empty(node: torch.fx.Node) -> bool:
+    return any(isinstance(size, int) and size == 0 for size in node.meta["val"].shape)
+
+
+def _is_size(value: Any) -> bool:
+    return isinstance(value, torch.Size)
+
+
+def _like(example: Any, array: np.ndarray) -> Any:
+    """The array as an argument. The graph's views hold only for the strides that it was exported with."""
+    if not isinstance(example, torch.Tensor):
+        return array.item()
+    return laid_out_like(example, to_tensor(array))
+
+
+def _attribute(module: torch.nn.Module, path: str) -> Any:
+    value: Any = module
+    for name in path.split("."):
+        value = getattr(value, name, None)
+    return value

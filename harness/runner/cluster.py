@@ -1,0 +1,220 @@
+"""The workers of a Dask cluster as machines. Files go to them, and artifacts come back, in messages."""
+
+from __future__ import annotations
+
+import shlex
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self
+
+from harness.core.errors import UsageError
+from harness.core.files import reporting_os_errors
+from harness.core.results import Result
+from harness.runner import Settings, Task, identity, remote
+from harness.runner.artifacts import shell_line
+from harness.runner.local_files import absolute, files_of, with_paths
+from harness.runner.machines import USABLE_SHARE, Machine, MachineLost
+
+CONNECT_SECONDS = 10
+WAIT_SECONDS = 120  # for a worker, while there is none
+_POLL_SECONDS = 0.5
+_PIECE_BYTES = 32 << 20
+_NEXT_COMMAND = " &&\n"
+
+
+class Cluster:
+    """Use it as a context manager. `jobs`, `budget` and `memory_limit` hold for each worker."""
+
+    def __init__(
+        self,
+        address: str,
+        settings: Settings,
+        tell: Callable[[str], None],
+        *,
+        jobs: int | None = None,
+        budget: int | None = None,
+        memory_limit: int | None = None,
+    ) -> None:
+        self._address, self._settings, self._tell = address, settings, tell
+        self._jobs, self._budget, self._memory_limit = jobs, budget, memory_limit
+        self._toolchain = identity.toolchain()
+        self._workers: dict[str, _Worker] = {}
+        self._refused: dict[str, str] = {}  # the reason, by address
+        self._ever_served = False
+        self._none_since: float | None = None
+        self._client = _connect(address)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for worker in self._workers.values():
+            worker.close()
+        self._client.close(timeout=CONNECT_SECONDS)
+
+    def machines(self) -> list[Machine]:
+        """Those that are there now, and have our toolchain. Raises UsageError if none is to be expected."""
+        threads = self._threads()
+        for address, worker in list(self._workers.items()):
+            if address not in threads or worker.lost:
+                self._workers.pop(address).close()
+                self._tell(f"The worker {address} is gone; what it was running starts again.")
+        for address in sorted(threads.keys() - self._workers.keys() - self._refused.keys()):
+            self._admit(address, threads[address])
+        if self._workers:
+            self._ever_served, self._none_since = True, None
+        elif threads and threads.keys() <= self._refused.keys() and not self._ever_served:
+            reasons = "".join(f"\n  {address}: {reason}" for address, reason in self._refused.items())
+            raise UsageError(f"every worker of {self._address} is refused:{reasons}")
+        elif self._none_since is None:
+            self._none_since = time.monotonic()
+            self._tell(f"Waiting up to {WAIT_SECONDS} s for a worker to join {self._address}.")
+        elif time.monotonic() - self._none_since > WAIT_SECONDS:
+            raise UsageError(f"{self._address} has no usable worker. Start one, and run this command again.")
+        return list(self._workers.values())
+
+    def wait_for_workers(self) -> list[Machine]:
+        while not (machines := self.machines()):
+            time.sleep(_POLL_SECONDS)
+        return machines
+
+    def _threads(self) -> dict[str, int]:
+        try:
+            return dict(self._client.nthreads())
+        except Exception as error:  # what a closed client raises depends on when it noticed
+            raise UsageError(
+                f"lost the Dask scheduler at {self._address} ({type(error).__name__}). "
+                "Run this command again to go on."
+            ) from None
+
+    def _admit(self, address: str, threads: int) -> None:
+        try:
+            toolchain, memory = _call(self._client, address, remote.describe)
+            if differences := identity.differences(toolchain, self._toolchain):
+                self._refuse(address, f"its toolchain differs: {differences}")
+                return
+            slots = min(threads, self._jobs or threads)
+            budget = self._budget or int(memory * USABLE_SHARE)
+            worker = _Worker(self._client, address, self._settings, slots, budget, self._memory_limit)
+        except MachineLost:
+            return  # if it is still listed next time, it is asked again
+        except Exception as error:
+            self._refuse(address, f"it cannot run this harness: {type(error).__name__}: {error}")
+            return
+        self._workers[address] = worker
+
+    def _refuse(self, address: str, reason: str) -> None:
+        self._refused[address] = reason
+        self._tell(f"The worker {address} is refused, as {reason}")
+
+
+def _connect(address: str) -> Any:
+    if find_spec("distributed") is None:
+        raise UsageError("--scheduler needs Dask: run pip install '.[dask]' in a clone")
+    from distributed import Client
+
+    try:
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise UsageError(f"--scheduler {address}: cannot connect: {error}") from None
+
+
+def _call(client: Any, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Outside the worker's task threads, which may all be busy."""
+    try:
+        return client.run(function, *arguments, workers=[address])[address]
+    except (OSError, CancelledError) as error:
+        raise MachineLost(f"{address}: {error}") from None
+
+
+class _Worker(Machine):
+    def __init__(
+        self, client: Any, address: str, settings: Settings, slots: int, budget: int, memory_limit: int | None
+    ) -> None:
+        super().__init__(slots, budget, memory_limit)
+        assert settings.out is not None
+        self._client, self._address, self._out = client, address, settings.out
+        self._token, self.lost = uuid.uuid4().hex, False
+        self._call(remote.open_session, replace(settings, jobs=slots))
+
+    def close(self) -> None:
+        """Also ends whatever still runs there."""
+        self.lost = True
+        with suppress(Exception):
+            if self._address in self._client.nthreads():
+                self._call(remote.close_session)
+
+    def run(self, tasks: Sequence[Task], memory: int) -> list[Result]:
+        """A job's results count only once all of it has arrived, so none can come twice."""
+        job = uuid.uuid4().hex
+        try:
+            for pieces in _in_pieces(sorted({file for task in tasks for file in files_of(task)})):
+                self._call(remote.append_pieces, job, pieces)
+            answer = self._answer(job, [with_paths(task, absolute) for task in tasks], memory)
+            for name, size in answer.artifacts.items():
+                self._bring(name, size)
+        except MachineLost:
+            self.lost = True
+            raise
+        return [_as_if_run_here(result, answer, self._out) for result in answer.results]
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return _call(self._client, self._address, function, self._token, *arguments)
+
+    def _answer(self, job: str, tasks: list[Task], memory: int) -> remote.Answer:
+        """The job is tied to this worker, since Dask would move it to one that has not been checked."""
+        from distributed import KilledWorker
+
+        arguments = (self._token, job, tasks, memory)
+        future = self._client.submit(remote.run_job, *arguments, key=f"sweep-{job}", workers=[self._address])
+        try:
+            while not self.lost:
+                with suppress(TimeoutError):
+                    return future.result(timeout=_POLL_SECONDS)
+        except (KilledWorker, CancelledError, OSError) as error:
+            raise MachineLost(f"{self._address}: {error}") from None
+        finally:
+            future.release()
+        raise MachineLost(self._address)
+
+    def _bring(self, name: str, size: int) -> None:
+        path = self._out / name
+        with reporting_os_errors(path, "write"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                for offset in range(0, size, _PIECE_BYTES):
+                    file.write(self._call(remote.take_piece, name, offset, _PIECE_BYTES))
+
+
+def _in_pieces(files: Sequence[Path]) -> Iterator[list[tuple[Path, bytes]]]:
+    """Small files share a message. One that cannot be read stays away, and its case reports that."""
+    message: list[tuple[Path, bytes]] = []
+    room = _PIECE_BYTES
+    for path in files:
+        with suppress(OSError), path.open("rb") as file:
+            while True:
+                message.append((path, file.read(room)))
+                room -= len(message[-1][1])
+                if room:
+                    break
+                yield message
+                message, room = [], _PIECE_BYTES
+    if message:
+        yield message
+
+
+def _as_if_run_here(result: Result, answer: remote.Answer, out: Path) -> Result:
+    def local(text: str) -> str:
+        return text.replace(answer.out, str(out)).replace(answer.mirror, "")
+
+    if answer.out in result.reproduce:  # word by word, as our folder may need quotes
+        commands = [shlex.split(command) for command in result.reproduce.split(_NEXT_COMMAND)]
+        result.reproduce = _NEXT_COMMAND.join(shell_line(list(map(local, words))) for words in commands)
+    result.message = local(result.message)
+    return result

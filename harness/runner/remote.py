@@ -1,0 +1,136 @@
+"""What runs in a Dask worker. Cases run in the runner's own processes there, so a crash spares the worker."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from harness.core.results import Result
+from harness.runner import Pool, Settings, Task, identity
+from harness.runner.local_files import with_paths
+from harness.runner.machines import MachineLost, run_within
+from harness.runner.settings import total_memory
+
+_IDLE_SECONDS = 900  # after which the client is taken to have been killed
+
+
+@dataclass(frozen=True)
+class Answer:
+    results: list[Result]
+    artifacts: dict[str, int]  # the size of each file, by its path in the run's folder
+    out: str  # the run's folder on the worker
+    mirror: str  # and the folder that stood for the root of the client's disk
+
+
+class _Session:
+    """One sweep's folder and pool. Both are cleared when idle, and made again when needed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._lock, self._users = settings, threading.RLock(), 0
+        self._folder: Path | None = None
+        self._pool: Pool | None = None
+        self._timer: threading.Timer | None = None
+
+    @contextmanager
+    def folder(self) -> Iterator[Path]:
+        with self._lock:
+            self._users += 1
+            self._stop_timer()
+            folder = self._folder = self._folder or Path(tempfile.mkdtemp(prefix="harness-sweep-"))
+        try:
+            yield folder
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users and self._folder:
+                    self._timer = threading.Timer(_IDLE_SECONDS, self.clear)
+                    self._timer.daemon = True
+                    self._timer.start()
+
+    def pool(self, out: Path) -> Pool:
+        with self._lock:
+            self._pool = self._pool or Pool(replace(self._settings, out=out))
+            return self._pool
+
+    def clear(self) -> None:
+        with self._lock:
+            self._stop_timer()
+            if self._pool:
+                self._pool.close()
+            if self._folder:
+                shutil.rmtree(self._folder, ignore_errors=True)
+            self._pool = self._folder = None
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+
+_SESSIONS: dict[str, _Session] = {}
+
+
+def _session(token: str) -> _Session:
+    if token not in _SESSIONS:
+        raise MachineLost("it was restarted")  # at the same address, and perhaps with another toolchain
+    return _SESSIONS[token]
+
+
+def describe(dask_worker: Any) -> tuple[dict[str, str], int]:
+    """The toolchain, and the bytes of memory that are this worker's."""
+    total = total_memory()
+    return identity.toolchain(), min(total, dask_worker.memory_manager.memory_limit or total)
+
+
+def open_session(token: str, settings: Settings) -> None:
+    _SESSIONS[token] = _Session(settings)
+
+
+def close_session(token: str) -> None:
+    if session := _SESSIONS.pop(token, None):
+        session.clear()
+
+
+def append_pieces(token: str, job: str, pieces: Sequence[tuple[Path, bytes]]) -> None:
+    """Files arrive in pieces, so that no message holds a whole model."""
+    with _session(token).folder() as folder:
+        for path, piece in pieces:
+            file = _mirrored(folder / job, path)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with file.open("ab") as stream:
+                stream.write(piece)
+
+
+def run_job(token: str, job: str, tasks: Sequence[Task], memory: int) -> Answer:
+    session = _session(token)
+    with session.folder() as folder:
+        out, mirror = folder / "out", folder / job
+        try:
+            here = [with_paths(task, lambda path: _mirrored(mirror, path)) for task in tasks]
+            results = list(run_within(session.pool(out), here, memory))
+        finally:
+            shutil.rmtree(mirror, ignore_errors=True)
+        files = [file for r in results if r.artifacts for file in (out / r.artifacts).glob("*")]
+        sizes = {file.relative_to(out).as_posix(): file.stat().st_size for file in files}
+        return Answer(results, sizes, str(out), str(mirror))
+
+
+def take_piece(token: str, name: str, offset: int, size: int) -> bytes:
+    """Of an artifact, which goes once its end is read."""
+    with _session(token).folder() as folder:
+        file = folder / "out" / name
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            piece = stream.read(size)
+        if offset + size >= file.stat().st_size:
+            file.unlink()
+        return piece
+
+
+def _mirrored(mirror: Path, path: Path) -> Path:
+    return mirror.joinpath(*path.parts[1:])
