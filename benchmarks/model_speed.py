@@ -21,15 +21,15 @@ from pathlib import Path
 
 from commands import timed
 
-from harness.backends.config import Config, get_config
-from harness.backends.mlir.frontends import import_model
-from harness.backends.mlir.targets import open_target
+from harness.backends.config import get_config
 from harness.cases import discover
 from harness.core.backend import Binary
-from harness.core.case import OnnxModel, Subject
+from harness.core.case import Subject
+from harness.core.config import Config
 from harness.core.results import Outcome, Result, read_run
-from harness.core.reuse import keeping_in
-from harness.runner.cache import CompileCache
+from harness.core.store import keeping_in
+from harness.formats.onnx.model import OnnxModel
+from harness.runner.cache import CompileCache, run_store
 
 Call = Callable[[], object]
 
@@ -54,12 +54,12 @@ def sweep(args: argparse.Namespace, configs: Path) -> None:
 
 def module_call(subject: Subject, config: Config, scratch: Path) -> Call:
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    target, cache = open_target(config), CompileCache(CACHE_LIMIT)
-    module = import_model(subject.model, config, folder)
-    binary = cache.get(cache.key(module.path, target.identity()), folder, shared=False)
+    backend = config.start()
+    cache, module = CompileCache(run_store(CACHE_LIMIT), backend), backend.import_model(subject.model, folder)
+    binary = cache.get(cache.key(module.path), folder, shared=False)
     if not isinstance(binary, Binary):
-        binary = target.compile(module, folder / "module.vmfb")
-    return partial(target.load(binary, module), module.convention.pack(subject.data_sets[0].inputs))
+        binary = backend.compile(module, folder)
+    return partial(backend.load(binary, module), subject.data_sets[0].inputs)
 
 
 def reference_calls(subject: Subject) -> dict[str, Call]:
@@ -102,7 +102,7 @@ def in_turn(ours: Call, others: dict[str, Call]) -> dict[str, float]:
 def ratios(ours: Result, upstream: Result, configs: Path) -> dict[str, float]:
     """Below 1, ours is the quicker."""
     found, others = {}, {}
-    with keeping_in(CompileCache(CACHE_LIMIT)), tempfile.TemporaryDirectory() as scratch:
+    with keeping_in(run_store(CACHE_LIMIT)), tempfile.TemporaryDirectory() as scratch:
         subject = discover([ours.case])[0].cases[0].load()
         our_call = module_call(subject, get_config("ours", [configs]), Path(scratch))
         if upstream.outcome == Outcome.PASS:

@@ -16,10 +16,12 @@ import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from harness.cases import discover
-from harness.core.case import Case, Data, OnnxModel, Reference, Subject, TorchModel
+from harness.core.case import Case, Data, Reference, Subject
 from harness.core.compare import compare
 from harness.core.errors import LoadError, SkipCase, UsageError
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.references import references
+from harness.formats.torch.model import TorchModel
 
 _LEAST_SIZE = 16  # smaller constants are scales, limits and sizes, which have to stay exact
 

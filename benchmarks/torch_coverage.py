@@ -15,9 +15,9 @@ from pathlib import Path
 
 from harness.cases import discover
 from harness.cases.torch.catalogue import catalogue
+from harness.cases.torch.listing import EntryCase
 from harness.core.errors import UsageError
 from harness.core.results import Outcome, Result, read_run
-from harness.formats.torch.handles import EntryCase
 
 TITLES = {"opinfo": "OpInfo", "moduleinfo": "ModuleInfo", "backward": "Backward"}
 

@@ -19,8 +19,9 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from harness import cli
-from harness.core.case import DataSet, OnnxModel
+from harness.core.case import DataSet
 from harness.formats.onnx.folders import read_case_folder, write_case_folder
+from harness.formats.onnx.model import OnnxModel
 
 CASES = Path(__file__).parent.parent / "suites" / "onnx_regressions" / "onnx"
 FAULTS = (

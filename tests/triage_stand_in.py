@@ -9,12 +9,13 @@ import onnx.inliner
 import onnx.parser
 
 from harness.backends import get_config
-from harness.backends.mlir.diagnostics import with_ops
-from harness.core.case import DataSet, OnnxModel
+from harness.core.case import DataSet
 from harness.core.compare import compare
+from harness.core.failure import Failure
 from harness.core.results import Outcome, Result, Stage
 from harness.formats.onnx import graphs
 from harness.formats.onnx.handles import InMemoryOnnxCase
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.references import references
 from harness.runner import Evaluation
 from harness.triage import Options, triage
@@ -22,8 +23,11 @@ from harness.triage import Options, triage
 CONFIG = get_config("upstream-cpu")
 
 
-class Stop(Exception):
+class Stop(Failure):
     """Raised by a fault, with the outcome, stage, signature and message."""
+
+    def __init__(self, outcome, stage, signature, message, node=""):
+        super().__init__(signature, message, outcome, stage, node=node)
 
 
 class StandIn:
@@ -42,10 +46,8 @@ class StandIn:
                 for fault in self.faults:
                     fault(model)
             self._run(subject, OnnxModel(model, subject.model.path), case.tolerance, evaluation)
-        except Stop as stop:
-            result.outcome, result.stage, signature, result.message = stop.args
-            named = result.outcome in (Outcome.CRASH, Outcome.MISMATCH)
-            result.signature = with_ops(signature, result.ops) if named else signature
+        except Stop as failure:
+            result.fail(failure, name_ops=failure.outcome in (Outcome.CRASH, Outcome.MISMATCH))
         return evaluation
 
     def _run(self, subject, model, tolerance, evaluation):
@@ -74,7 +76,9 @@ def stops(op, outcome=Outcome.CRASH, stage=Stage.COMPILE, signature="SIGSEGV", m
     def fault(model):
         for node in nodes_of(model, op):
             if when is None or when(model, node):
-                raise Stop(outcome, stage, signature, message.format(node.name))
+                raise Stop(
+                    outcome, stage, signature, message.format(node.name), node.name if "{}" in message else ""
+                )
 
     return fault
 

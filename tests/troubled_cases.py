@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.core.case import Case, DataSet, MlirModel, PropertyCheck, Reference, Subject
+from harness.core.case import Case, DataSet, PropertyCheck, Reference, Subject
 from harness.core.errors import LoadError, SkipCase
+from harness.formats.mlir.model import MlirModel
 
 X = np.array([1, 2, 3], np.int32)
 TYPE = "tensor<3xi32>"

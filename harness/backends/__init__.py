@@ -1,5 +1,6 @@
-"""Frontends turn a model into MLIR, targets compile and run it, and a config pairs one of each."""
+"""The built-in backends, and the configs that name them. Each owns its files, flags and error texts."""
 
-from harness.backends.config import Config, get_config, load_configs, select_configs
+from harness.backends.config import get_config, load_configs, select_configs
+from harness.core.config import Config
 
 __all__ = ["Config", "get_config", "load_configs", "select_configs"]

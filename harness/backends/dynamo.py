@@ -16,15 +16,15 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule, Node
 
-from harness.backends.config import Config, get_config
-from harness.backends.mlir.frontends import import_model
-from harness.backends.mlir.targets import open_target
-from harness.core.backend import Failure, Function
-from harness.core.case import TorchModel
+from harness.backends.config import get_config
+from harness.core.backend import Function
+from harness.core.config import Config
 from harness.core.errors import UsageError
+from harness.core.failure import Failure
 from harness.core.schema import check_keys
 from harness.formats.torch.arrays import laid_out_like, to_array, to_tensor
 from harness.formats.torch.export import export
+from harness.formats.torch.model import TorchModel
 
 
 def backend(
@@ -36,7 +36,9 @@ def backend(
     rules = options.get("rules", ())
     config = get_config(options.get("config", "native-cpu"))
     config = config.with_rules(map(str, [rules] if isinstance(rules, str | Path) else rules))
-    if problem := config.missing() or open_target(config).absent_device():
+    if TorchModel.format not in config.backend.takes:
+        raise UsageError(f"{config.name} takes no PyTorch programs")
+    if problem := config.missing() or config.backend.cannot_run():
         raise UsageError(f"{config.name}: {problem}")
 
     def compiler(functional: GraphModule, _examples: Sequence[Any]) -> _CompiledGraph:
@@ -72,16 +74,15 @@ class _Executable:
         self._loaded: list[Function] = []
         weakref.finalize(self, _release, self._loaded, folder)
         try:
-            module = import_model(TorchModel(program), config, folder)
-            target = open_target(config)
-            self._loaded.append(target.load(target.compile(module, folder / "module.vmfb"), module))
+            backend = config.start()
+            imported = backend.import_model(TorchModel(program), folder)
+            self._loaded.append(backend.load(backend.compile(imported, folder), imported))
         except Failure as failure:
             raise RuntimeError(f"{config.name} cannot compile this graph: {failure.message}") from None
-        self._convention = module.convention
 
     def __call__(self, args: Sequence[Any]) -> list[Any]:
         inputs = [to_array(arg) for arg in args if isinstance(arg, torch.Tensor)]
-        outputs = iter(self._convention.unpack(self._loaded[0](self._convention.pack(inputs))))
+        outputs = iter(self._loaded[0](inputs))
         return [None if example is None else _like(example, next(outputs)) for example in self._examples]
 
 

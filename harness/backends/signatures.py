@@ -1,5 +1,5 @@
 """The public name for taking the op types off a signature."""
 
-from harness.backends.mlir.diagnostics import without_ops
+from harness.core.failure import without_ops
 
 __all__ = ["without_ops"]

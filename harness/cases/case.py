@@ -4,15 +4,15 @@ from harness.core.case import (
     Case,
     Data,
     DataSet,
-    MlirModel,
     Model,
-    OnnxModel,
     PropertyCheck,
     Reference,
     Subject,
     Tolerance,
-    TorchModel,
 )
+from harness.formats.mlir.model import MlirModel
+from harness.formats.onnx.model import OnnxModel
+from harness.formats.torch.model import TorchModel
 
 __all__ = [
     "Case", "Data", "DataSet", "MlirModel", "Model", "OnnxModel", "PropertyCheck", "Reference", "Subject",

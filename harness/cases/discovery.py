@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.cases.paths import make_cases, named_case_paths
+from harness.cases.paths import Found, find_cases, make_cases
 from harness.cases.suite import PATH_CONFIGS, SUITE_FILE, Suite, read_suite, suite_folders
 from harness.core.case import Case, Tolerance
 from harness.core.errors import UsageError
+from harness.core.format import formats
 from harness.core.options import ORIGINAL, VARIANTS, CaseOptions
 from harness.core.schema import suggest
-from harness.core.source import FILE_KINDS
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def discover(targets: Sequence[str], options: CaseOptions | None = None) -> list
     if not targets:
         raise UsageError(f"name a suite or a path to run; the suites are {', '.join(sorted(named))}")
     wanted: dict[Path, list[str]] = {}  # a suite's folder to ids in it; an empty id is the whole suite
-    paths: dict[Path, tuple[str, ...]] = {}
+    paths: dict[Path, Found] = {}
     picked: dict[Path, set[str]] = {}  # a path to names in it; an empty name is all of it
     for target in map(str, targets):
         file, _, name = target.rpartition("::")
@@ -45,10 +45,10 @@ def discover(targets: Sequence[str], options: CaseOptions | None = None) -> list
         if folders := _suites_at(path):
             for folder in folders:
                 wanted.setdefault(folder.resolve(), []).append("")
-        elif target and os.path.exists(path) and (found := named_case_paths(path)):
-            paths |= dict(found)
-            for each, _ in found:
-                picked.setdefault(each, set()).add(name)
+        elif target and os.path.exists(path) and (found := find_cases(path, path.parent)):
+            for each in found:
+                paths[each.path] = each
+                picked.setdefault(each.path, set()).add(name)
         else:
             folder, case_id = _suite_and_id(target, named)
             wanted.setdefault(folder.resolve(), []).append(case_id)
@@ -78,7 +78,7 @@ def _suite_and_id(target: str, named: dict[str, Path]) -> tuple[Path, str]:
     name, _, rest = target.rstrip("/").partition("/")
     if name in named and not os.path.isfile(target):
         return named[name], f"{name}/{rest}" if rest else ""
-    kinds = ", ".join(FILE_KINDS)
+    kinds = ", ".join(suffix for format in formats() for suffix in format.suffixes)
     if os.path.isdir(target):
         raise UsageError(f"{target}: holds no cases (case folders, or files ending in {kinds})")
     if os.path.exists(target):
@@ -107,10 +107,8 @@ def _select(suite: Suite, ids: list[str], options: CaseOptions, named: dict[str,
     return Selection(suite.name, cases, suite.default_configs, suite.xfail_dir, suite.rules)
 
 
-def _select_paths(
-    paths: dict[Path, tuple[str, ...]], picked: dict[Path, set[str]], options: CaseOptions
-) -> Selection:
-    cases = make_cases(list(paths.items()), options)
+def _select_paths(paths: dict[Path, Found], picked: dict[Path, set[str]], options: CaseOptions) -> Selection:
+    cases = make_cases(list(paths.values()), options)
     for path, names in picked.items():
         if "" not in names:
             prefix = f"{path}::"

@@ -1,43 +1,63 @@
-"""Cases that are files or folders on disk."""
+"""Cases that are files or folders on disk. The formats say which ones are."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from harness.cases.torch.listing import declares_cases
 from harness.core.case import Case
 from harness.core.errors import UsageError
+from harness.core.format import Format, formats
 from harness.core.options import CaseOptions
-from harness.core.schema import check_keys
-from harness.core.source import FILE_KINDS, Source, resolve
-from harness.formats.onnx.handles import IREE_FLAGS_FILE, IreeFolderCase, OnnxFolderCase
+from harness.core.source import Source
+
+
+class Found(NamedTuple):
+    path: Path
+    format: Format
+    parts: tuple[str, ...]  # of its id
+
+
+@dataclass(frozen=True)
+class _Keys:
+    path: str = "."
 
 
 def files_source(source: Source) -> list[Case]:
     """Every case under `path`, which is the suite's own folder unless given."""
-    check_keys(source.table, ("kind", "path"), source.where)
-    relative = source.table.get("path", ".")
-    if not isinstance(relative, str) or not (source.folder / relative).exists():
+    relative = source.keys(_Keys).path
+    if not (source.folder / relative).exists():
         raise UsageError(f"{source.where}: the path {relative!r} does not exist")
     root = (source.folder / relative).resolve()
     base = source.folder if root.is_relative_to(source.folder) else root.parent
-    found = [(path, (source.suite, *_parts(path, base))) for path in case_paths(root)]
+    found = [each._replace(parts=(source.suite, *each.parts)) for each in find_cases(root, base)]
     return make_cases(found, source.options)
 
 
-def named_case_paths(root: Path) -> list[tuple[Path, tuple[str, ...]]]:
-    """The cases at or under a path, each with the parts of its id."""
-    return [(path, _parts(path, root.parent)) for path in case_paths(root)]
+def find_cases(root: Path, base: Path) -> list[Found]:
+    """The cases at or under `root`, with ids that are their paths from `base`."""
+    found = []
+    for path, format in _walk(root, frozenset()):
+        name = path.name[: -len(_suffix(path, format)) or None]
+        found.append(Found(path, format, (*path.relative_to(base).parts[:-1], name)))
+    return found
 
 
-def case_paths(root: Path, visited: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def make_cases(found: Sequence[Found], options: CaseOptions) -> list[Case]:
+    return [
+        replace(case, target=case.target or str(path))
+        for (path, format, _), case_id in zip(found, _unique_ids(found), strict=True)
+        for case in format.cases(path, case_id, options)
+    ]
+
+
+def _walk(root: Path, visited: frozenset[Path]) -> Iterator[tuple[Path, Format]]:
     if not root.is_dir():
-        suffix = _suffix(root)
-        if suffix in FILE_KINDS and (suffix != ".py" or declares_cases(root)):
-            yield root
+        if format := next((format for format in formats() if format.takes_file(root)), None):
+            yield root, format
         return
     if root.resolve() in visited:  # a link back to a folder above
         return
@@ -46,58 +66,36 @@ def case_paths(root: Path, visited: frozenset[Path] = frozenset()) -> Iterator[P
     except OSError as error:
         raise UsageError(f"{root}: cannot be read: {error.strerror}") from None
     names = {entry.name for entry in entries}
-    if IREE_FLAGS_FILE in names or any(name.startswith("test_data_set_") for name in names):
-        yield root
-    elif visited and {"run.json", "results.jsonl"} <= names:
-        return  # the output of a run, whose MLIR files are no new cases
-    else:
-        inside = [path for entry in entries for path in case_paths(entry, visited | {root.resolve()})]
-        yield from [root] if inside == [root / "model.onnx"] else inside
+    if format := next((format for format in formats() if format.takes_folder(names)), None):
+        yield root, format
+    elif not (visited and {"run.json", "results.jsonl"} <= names):  # a run's MLIR files are no new cases
+        inside = [found for entry in entries for found in _walk(entry, visited | {root.resolve()})]
+        is_one_case = len(inside) == 1 and inside[0][0] == root / inside[0][1].main_file
+        yield from [(root, inside[0][1])] if is_one_case else inside
 
 
-def make_cases(found: list[tuple[Path, tuple[str, ...]]], options: CaseOptions) -> list[Case]:
-    ids = _unique_ids(found)
-    cases = []
-    for (path, _), case_id in zip(found, ids, strict=True):
-        made = _make_case(path, case_id, options)
-        cases += [
-            replace(case, target=case.target or str(path))
-            for case in (made if isinstance(made, list) else [made])
-        ]
-    return cases
+def _suffix(path: Path, format: Format) -> str:
+    """Empty for a folder."""
+    if path.is_dir():
+        return ""
+    return max((each for each in format.suffixes if path.name.lower().endswith(each)), key=len, default="")
 
 
-def _suffix(path: Path) -> str:
-    return ".tar.gz" if path.name.lower().endswith(".tar.gz") else path.suffix.lower()
-
-
-def _parts(path: Path, base: Path) -> tuple[str, ...]:
-    name = path.name if path.is_dir() else path.name[: -len(_suffix(path)) or None]
-    return (*path.relative_to(base).parts[:-1], name)
-
-
-def _unique_ids(found: list[tuple[Path, tuple[str, ...]]]) -> list[str]:
+def _unique_ids(found: Sequence[Found]) -> list[str]:
     """Namesakes are told apart by their kind if that does it, else by the folders above them."""
-    counts = Counter(parts for _, parts in found)
-    kinds = ["folder" if path.is_dir() else _suffix(path)[1:] for path, _ in found]
-    same_kind = Counter((parts, kind) for (_, parts), kind in zip(found, kinds, strict=True))
-    ids = []
-    for (path, parts), kind in zip(found, kinds, strict=True):
-        if same_kind[parts, kind] > 1:
-            rivals = [other for other, other_parts in found if other_parts == parts and other != path]
-            depth = len(parts) + 1
-            while any(other.parts[-depth:] == path.parts[-depth:] for other in rivals):
-                depth += 1
-            folders = path.parts[1:][-depth:-1]
-            parts = (*folders, *([kind] if same_kind[parts, kind] < counts[parts] else []), parts[-1])
-        elif counts[parts] > 1:
-            parts = (*parts[:-1], kind, parts[-1])
-        ids.append("/".join(parts))
-    return ids
-
-
-def _make_case(path: Path, case_id: str, options: CaseOptions) -> Case | list[Case]:
-    if not path.is_dir():
-        return resolve(FILE_KINDS[_suffix(path)])(id=case_id, path=path, options=options)
-    kind = IreeFolderCase if (path / IREE_FLAGS_FILE).exists() else OnnxFolderCase
-    return kind(id=case_id, path=path, options=options)
+    namesakes: dict[tuple[str, ...], list[Found]] = defaultdict(list)
+    for each in found:
+        namesakes[each.parts].append(each)
+    ids = {}
+    for parts, group in namesakes.items():
+        kinds = [_suffix(each.path, each.format)[1:] or "folder" for each in group]
+        same_kind = Counter(kinds)
+        endings = Counter(each.path.parts[start:] for each in group for start in range(len(each.path.parts)))
+        for (path, _, _), kind in zip(group, kinds, strict=True):
+            folders, depth = parts[:-1], len(parts) + 1
+            if same_kind[kind] > 1:
+                while depth < len(path.parts) and endings[path.parts[-depth:]] > 1:
+                    depth += 1
+                folders = path.parts[1:][-depth:-1]
+            ids[path] = "/".join((*folders, *([kind] if len(same_kind) > 1 else []), parts[-1]))
+    return [ids[each.path] for each in found]

@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from harness.core.case import Case, Tolerance
 from harness.core.errors import UsageError
 from harness.core.options import CaseOptions
-from harness.core.schema import check_keys, read_toml, suggest
-from harness.core.source import SOURCES, Source, resolve
+from harness.core.plugins import SOURCES, load_plugin, plugin_names
+from harness.core.schema import (
+    Amount,
+    Strings,
+    Table,
+    choose,
+    listed,
+    read_toml,
+    validate,
+    versioned,
+)
+from harness.core.source import Source, SourceKind
 
 SUITE_FILE = "suite.toml"
 FORMAT_VERSION = 1
 PATH_CONFIGS = ("native-cpu", "upstream-cpu")
-_KEYS = ("format", "name", "description", "default_configs", "rules", "xfail_dir", "source", "tolerance")
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -46,7 +56,8 @@ class Suite:
         cases: list[Case] = []
         for table in self.sources:
             rest = {key: value for key, value in table.items() if key != "kind"}
-            cases += resolve(SOURCES[table["kind"]])(Source(self.name, self.folder, rest, options))
+            source_kind: SourceKind = load_plugin(SOURCES, table["kind"])
+            cases += source_kind(Source(self.name, self.folder, rest, options))
         for case_id, count in Counter(case.id for case in cases).items():
             if count > 1:
                 raise UsageError(f"{self.folder / SUITE_FILE}: {count} cases have the id '{case_id}'")
@@ -66,53 +77,46 @@ def suite_folders() -> dict[str, Path]:
     return found
 
 
-def read_suite(folder: Path) -> Suite:
-    folder = folder.resolve()
-    file = folder / SUITE_FILE
-    table = read_toml(file)
-    version = table.get("format", FORMAT_VERSION)
-    if not isinstance(version, int):
-        raise UsageError(f"{file}: 'format' must be a number without quotes, not {version!r}")
-    if version != FORMAT_VERSION:
-        raise UsageError(f"{file}: has format {version!r}, and this harness reads format {FORMAT_VERSION}")
-    check_keys(table, _KEYS, file)
-    name = _text(table, "name", file) or folder.name
-    if "/" in name or "\\" in name or name in (".", ".."):
-        raise UsageError(f"{file}: the name '{name}' must be usable as a folder's name")
-    beside = folder.parents[1] if folder.parent.name == "suites" else folder
-    xfail_dir = _text(table, "xfail_dir", file)
-    return Suite(
-        name=name,
-        folder=folder,
-        default_configs=_texts(table, "default_configs", file) or list(PATH_CONFIGS),
-        rules=[_rule(spec, file) for spec in _texts(table, "rules", file)],
-        xfail_dir=(folder / xfail_dir).resolve() if xfail_dir else beside / "xfail",
-        sources=[_source(entry, file) for entry in _tables(table, "source", file)] or [{"kind": "files"}],
-        overrides=[_override(entry, file) for entry in _tables(table, "tolerance", file)],
+@dataclass(frozen=True)
+class _SuiteFile:
+    name: str = ""
+    description: str = ""
+    default_configs: Strings = field(default_factory=list)
+    rules: Strings = field(default_factory=list)
+    xfail_dir: str = ""
+    source: Annotated[Table | list[Table], Meta(description="[[source]] tables")] = field(
+        default_factory=list
+    )
+    tolerance: Annotated[Table | list[Table], Meta(description="[[tolerance]] tables")] = field(
+        default_factory=list
     )
 
 
-def _text(table: dict[str, Any], key: str, where: Path | str) -> str:
-    value = table.get(key, "")
-    if not isinstance(value, str):
-        raise UsageError(f"{where}: '{key}' must be a string, not {value!r}")
-    return value.strip()
+@dataclass(frozen=True)
+class _ToleranceTable:
+    cases: Strings = field(default_factory=list)
+    rtol: Amount | None = None
+    atol: Amount | None = None
+    reason: str = ""
 
 
-def _texts(table: dict[str, Any], key: str, where: Path | str) -> list[str]:
-    value = table.get(key, [])
-    items = [value] if isinstance(value, str) else value
-    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-        raise UsageError(f"{where}: '{key}' must be a list of strings, not {value!r}")
-    return items
-
-
-def _tables(table: dict[str, Any], key: str, file: Path) -> list[dict[str, Any]]:
-    value = table.get(key, [])
-    items = [value] if isinstance(value, dict) else value
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise UsageError(f"{file}: write '{key}' as [[{key}]] tables")
-    return items
+def read_suite(folder: Path) -> Suite:
+    folder = folder.resolve()
+    file = folder / SUITE_FILE
+    written = validate(versioned(read_toml(file), FORMAT_VERSION, file), _SuiteFile, file)
+    name, xfail_dir = written.name.strip() or folder.name, written.xfail_dir.strip()
+    if "/" in name or "\\" in name or name in (".", ".."):
+        raise UsageError(f"{file}: the name '{name}' must be usable as a folder's name")
+    beside = folder.parents[1] if folder.parent.name == "suites" else folder
+    return Suite(
+        name=name,
+        folder=folder,
+        default_configs=listed(written.default_configs) or list(PATH_CONFIGS),
+        rules=[_rule(spec, file) for spec in listed(written.rules)],
+        xfail_dir=(folder / xfail_dir).resolve() if xfail_dir else beside / "xfail",
+        sources=[_source(table, file) for table in listed(written.source) or [{}]],
+        overrides=[_override(table, f"{file}, [[tolerance]]") for table in listed(written.tolerance)],
+    )
 
 
 def _rule(spec: str, file: Path) -> str:
@@ -124,26 +128,17 @@ def _rule(spec: str, file: Path) -> str:
     return str(file.parent / spec)
 
 
-def _source(table: dict[str, Any], file: Path) -> dict[str, Any]:
-    kind = _text(table, "kind", f"{file}, [[source]]") or "files"
-    if kind not in SOURCES:
-        hint = suggest(kind, SOURCES) or f"; the kinds are {', '.join(SOURCES)}"
-        raise UsageError(f"{file}: unknown source kind '{kind}'{hint}")
-    return {**table, "kind": kind}
+def _source(table: Table, file: Path) -> Table:
+    kind = str(table.get("kind", "")).strip() or "files"
+    return {**table, "kind": choose(kind, plugin_names(SOURCES), "source kind", file)}
 
 
-def _override(table: dict[str, Any], file: Path) -> Override:
-    where = f"{file}, [[tolerance]]"
-    check_keys(table, ("cases", "rtol", "atol", "reason"), where)
-    patterns, reason = _texts(table, "cases", where), _text(table, "reason", where)
-    if not patterns:
+def _override(table: Table, where: str) -> Override:
+    written = validate(table, _ToleranceTable, where)
+    if not (patterns := listed(written.cases)):
         raise UsageError(f"{where}: 'cases' must list the names or patterns that it applies to")
-    if not reason:
+    if not written.reason.strip():
         raise UsageError(f"{where}: the override for {patterns[0]} needs a 'reason'")
-    if "rtol" not in table and "atol" not in table:
+    if written.rtol is None and written.atol is None:
         raise UsageError(f"{where}: the override for {patterns[0]} needs 'rtol', 'atol' or both")
-    for key in ("rtol", "atol"):
-        value = table.get(key, 0)
-        if type(value) not in (int, float) or not 0 <= value < math.inf:
-            raise UsageError(f"{where}: '{key}' must be a finite number, 0 or more, not {value!r}")
-    return Override(patterns, Tolerance(table.get("rtol"), table.get("atol"), reason))
+    return Override(patterns, Tolerance(written.rtol, written.atol, written.reason.strip()))

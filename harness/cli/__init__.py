@@ -13,7 +13,7 @@ from harness.core.errors import LoadError, UsageError
 # Each has a module of its name here, with `add_arguments(parser)` and `main(args) -> int`.
 COMMANDS = {
     "run": "run suites, models or case folders, and write a report",
-    "sweep": "run whole models within a memory budget, resumably, here or on a cluster",
+    "sweep": "the same for whole models: long limits, timed inference, and resuming",
     "lower": "lower a model to MLIR",
     "ops": "list a model's ops, and which of them have no lowering",
     "triage": "reduce a failing model to the ops that its failure needs",

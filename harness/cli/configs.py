@@ -16,8 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     known, names = configs_for(args.names or ["all"], options.config_files(args))
-    rows = [("config", "frontend", "target", "here")]
-    rows += [(name, known[name].frontend, known[name].target, _status(known[name])) for name in names]
+    rows: list[tuple[str, ...]] = [("config", "frontend", "target", "here")]
+    rows += [
+        (name, *(part.split()[0] for part in known[name].describe().values()), _status(known[name]))
+        for name in names
+    ]
     widths = [max(len(row[column]) for row in rows) for column in range(4)]
     for row in rows:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
@@ -29,26 +32,15 @@ def main(args: argparse.Namespace) -> int:
 def _status(config: Config) -> str:
     if reason := config.missing():
         return f"unavailable: {reason}"
-    if not config.device or config.device.startswith("local"):
-        return "runs"
     try:
-        from harness.backends.iree.runtime import absent_device
+        reason = config.backend.cannot_run()
     except ImportError as error:
         return f"unavailable: {error}"
-    reason = absent_device(config.device)
     return f"compiles only: {reason}" if reason else "runs"
 
 
 def _print_details(config: Config) -> None:
     print(f"\n{config.name}: {config.description}".rstrip(": "))
-    details = {
-        "compiler": config.compiler,
-        "flags": " ".join(config.flags),
-        "device": config.device,
-        "profile": config.profile if config.frontend == "native" else "",
-        "without": " ".join(config.without),
-        "rules": " ".join(config.rules),
-    }
-    for key, value in details.items():
+    for key, value in (config.backend.details() | {"rules": " ".join(config.rules)}).items():
         if value:
             print(f"  {key:<9}{value}")

@@ -7,7 +7,7 @@ import platform
 from collections.abc import Iterator
 
 from harness.cli import options
-from harness.runner.checkup import Finding, check_cache, check_configs, check_packages, installed_versions
+from harness.cli.checkup import Finding, check_cache, check_configs, check_packages, installed_versions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

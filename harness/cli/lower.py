@@ -32,8 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from harness.backends.mlir.frontends import import_model
-    from harness.core.backend import Failure
+    from harness.core.failure import Failure
     from harness.formats.mlir import mlir_files
 
     config, out = options.one_config(args, args.config), None if args.out in (None, "-") else Path(args.out)
@@ -43,10 +42,18 @@ def main(args: argparse.Namespace) -> int:
         raise UsageError(f"{out} is the model itself; choose another name for the output")
     with tempfile.TemporaryDirectory(prefix="harness-") as folder:
         try:
-            path = import_model(read_model(args), config, Path(folder)).path
+            backend = config.start()
+            model = read_model(args)
+            path = (
+                backend.source_of(backend.import_model(model, Path(folder)))
+                if model.format in backend.takes
+                else None
+            )
         except Failure as failure:
             print(f"{args.model}: {failure.message}", file=sys.stderr)
             return 1
+        if path is None:
+            raise UsageError(f"the config {config.name} makes no MLIR of {args.model}")
         if out is None:
             print(mlir_files.as_text(path))
             return 0

@@ -10,7 +10,6 @@ from dataclasses import asdict
 from harness import lowering
 from harness.cli import options
 from harness.cli.models import add_model_arguments, read_model
-from harness.core.case import TorchModel
 from harness.core.text import one_line
 
 
@@ -23,12 +22,8 @@ def main(args: argparse.Namespace) -> int:
     for spec in options.rule_specs(args):
         lowering.load_rules(spec)
     model = read_model(args)
-    is_torch = isinstance(model, TorchModel)
     try:
-        if isinstance(model, TorchModel):
-            uses = lowering.torch_op_support(model.program)
-        else:
-            uses = lowering.onnx_op_support(model.proto)
+        uses = model.op_support()
     except (lowering.InvalidModel, lowering.LoweringError) as error:
         print(f"{args.model}: {error}", file=sys.stderr)
         return 1
@@ -42,7 +37,7 @@ def main(args: argparse.Namespace) -> int:
     for use in uses:
         how = {
             "rule": "rule",
-            "function": "decomposition" if is_torch else "function body",
+            "function": model.expansion,
             "none": f"none: {use.reason} (first at {use.first_node})",
         }[use.how]
         print(f"{one_line(use.op):<{width}}  {use.count:>6}  {one_line(how)}")

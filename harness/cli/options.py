@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 Add: TypeAlias = Callable[..., Any]  # `parser.add_argument`, or something like it
 
 DEFAULT_OUT = "reports/latest"
+# The options that a result's `harness run` command records, by their names in a namespace.
+RERUN_OPTIONS = (
+    "configs", "rules", "input", "dim", "set", "seed", "rtol", "atol", "reference", "timeout", "memory_limit",
+)  # fmt: skip
 _UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40, "": 1 << 30}
 
 
@@ -58,6 +62,7 @@ def add_limit_options(add: Add) -> None:
         type=size,
         help="for each worker, such as 800M or 4G (default: half of the machine's)",
     )
+    add("--reference", metavar="CONFIG", help="take this config's outputs as the expected ones")
     add("--no-cache", action="store_true", help="neither read nor write the compile cache")
     add("--cache-limit", metavar="SIZE", type=size, help="of the compile cache (default: 4G)")
 
@@ -69,12 +74,32 @@ def add_pipeline_options(add: Add) -> None:
     add("--time-inference", action="store_true", help="time a second call of the module and the reference")
 
 
+def add_engine_options(parser: argparse.ArgumentParser) -> None:
+    """Those of every command that hands a plan to `harness.cli.execution.execute`."""
+    add = parser.add_argument_group("running").add_argument
+    add("-n", "--jobs", metavar="JOBS", type=jobs, help="workers (default: auto, one a core)")
+    add("--out", "-o", metavar="DIR", type=Path, default=Path(DEFAULT_OUT), help="default: %(default)s")
+    add("--resume", action="store_true", help="keep the results that are in --out, and run the rest")
+    add("--fresh", action="store_true", help="start over, whatever is in --out")
+    add(
+        "--memory-budget",
+        metavar="SIZE",
+        type=size,
+        help="for all cases that run at once on a machine, such as 12G (default: 80%% of its memory)",
+    )
+    add("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
+    add_limit_options(add)
+    add_pipeline_options(add)
+    parser.set_defaults(resume_unfinished=False, limit_is_budget=False)
+
+
 def config_files(args: argparse.Namespace) -> list[Path]:
     """Those of the variable HARNESS_CONFIGS, of `--configs`, and any that stands for a config's name."""
     from harness.backends.config import is_config_file
 
     inherited = [name for name in os.environ.get("HARNESS_CONFIGS", "").split(os.pathsep) if name]
-    files = (*inherited, *(args.configs or ()), *filter(is_config_file, _config_names(args)))
+    named = [*_config_names(args), getattr(args, "reference", None) or ""]
+    files = (*inherited, *(args.configs or ()), *filter(is_config_file, named))
     return list(dict.fromkeys(Path(file).absolute() for file in files))
 
 
@@ -103,7 +128,10 @@ def empty_plan(args: argparse.Namespace) -> Plan:
     from harness.cli.plan import Plan
 
     known, chosen = configs_for(_config_names(args), config_files(args))
-    return Plan(known, chosen, rule_specs(args), Path(args.xfail_dir) if args.xfail_dir else None)
+    reference = one_config(args, args.reference).name if args.reference else ""
+    if chosen == [reference]:
+        raise UsageError(f"{reference} would be compared with itself; give -c another config")
+    return Plan(known, chosen, rule_specs(args), Path(args.xfail_dir) if args.xfail_dir else None, reference)
 
 
 def case_options(args: argparse.Namespace) -> CaseOptions:
@@ -124,10 +152,23 @@ def case_options(args: argparse.Namespace) -> CaseOptions:
 
 def settings(args: argparse.Namespace, **given: Any) -> Settings:
     """From whichever of the options above the command has."""
-    from harness.runner import Settings
+    from harness.runner.settings import Settings, usable_memory
 
-    names = ("timeout", "memory_limit", "cache_limit", "batch", "keep", "dump_ir", "time_inference")
+    names = (
+        "timeout",
+        "memory_limit",
+        "memory_budget",
+        "cache_limit",
+        "batch",
+        "keep",
+        "dump_ir",
+        "time_inference",
+    )
     chosen = {name: value for name in names if (value := getattr(args, name, None)) is not None}
+    if getattr(args, "limit_is_budget", False):
+        chosen.setdefault("memory_limit", args.memory_budget or usable_memory())
+    if args.reference:
+        chosen["reference"] = one_config(args, args.reference)
     return Settings(**{"cache": not args.no_cache, "rerun_options": _rerun_options(args), **chosen, **given})
 
 
@@ -142,6 +183,7 @@ def _rerun_options(args: argparse.Namespace) -> tuple[str, ...]:
         "--seed": [args.seed or None],
         "--rtol": [args.rtol],
         "--atol": [args.atol],
+        "--reference": [args.reference and one_config(args, args.reference).name],
         "--timeout": [args.timeout],
         "--memory-limit": [args.memory_limit and f"{args.memory_limit >> 10}K"],
     }

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.backends.config import Config, select_configs
+from harness.backends.config import select_configs
 from harness.cases import Selection
+from harness.core.config import Config
 from harness.core.errors import UsageError
 from harness.core.results import Outcome, Result, RunInfo, Stage, current_run_info
 from harness.runner.messages import Task
@@ -22,6 +23,7 @@ class Plan:
     chosen: Sequence[str] = ()  # empty: each suite's default
     rules: Sequence[str] = ()
     xfail_dir: Path | None = None
+    reference: str = ""  # the config that gives the expected outputs, and so is not judged
     tasks: list[Task] = field(default_factory=list)
     xfail_dirs: dict[str, str] = field(default_factory=dict)  # by suite
     expectations: dict[str, Expectations] = field(default_factory=dict)  # by suite
@@ -34,6 +36,7 @@ class Plan:
         if folder is not None:
             self.xfail_dirs[suite] = str(folder.absolute())
         configs = select_configs(self.chosen or selection.default_configs, self.configs)
+        configs = [config for config in configs if config.name != self.reference]
         for config in configs:
             lists.supplement(suite, config.name, _listed_failures(config, selection))
         tasks = [

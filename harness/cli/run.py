@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import importlib
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from harness.cases import discover
-from harness.cli import INTERRUPTED, options
+from harness import cli
+from harness.cases import Selection, discover
+from harness.cli import options, rerun
+from harness.cli.execution import conclude, execute
 from harness.cli.plan import Plan, keyword_filter
 from harness.core.errors import UsageError
-from harness.core.results import Outcome, Run, RunWriter
-from harness.report import write_report
-from harness.report.terminal import print_summary, progress
-from harness.runner import Pool, artifacts
-from harness.runner.chunks import LongCases
-from harness.runner.settings import available_cores
-from harness.xfail import Verdict
+from harness.core.options import ORIGINAL, VARIANTS
+from harness.core.results import Outcome, Result, read_runs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,88 +23,79 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("targets", metavar="SUITE|PATH", nargs="*", help="a suite, a case id, a model file or a folder")
     add("-c", "--config", metavar="CONFIG", action="append", help="repeatable, or all (default: the suite's)")
     add("-k", dest="keyword", metavar="EXPR", default="", help="only cases that match, as in pytest")
-    add("-n", "--jobs", metavar="JOBS", type=options.jobs, help="workers (default: auto, one a core)")
-    add("--out", "-o", metavar="DIR", type=Path, default=options.DEFAULT_OUT, help="default: %(default)s")
     add("--shard", metavar="I/N", type=options.shard, help="only part I of N, counted from 1")
+    add(
+        "--failed-in",
+        metavar="RUN",
+        type=Path,
+        help="only the cases and configs that did not pass in that run",
+    )
     add("--list", action="store_true", help="print the cases and configs, and run nothing")
+    add("--triage", action="store_true", help="then reduce one case for each cause of failure")
     options.add_config_options(add)
     options.add_selection_options(add)
     options.add_input_options(parser.add_argument_group("inputs and tolerances").add_argument)
-    running = parser.add_argument_group("running").add_argument
-    options.add_limit_options(running)
-    options.add_pipeline_options(running)
+    options.add_engine_options(parser)
 
 
 def main(args: argparse.Namespace) -> int:
+    planner: Callable[[], Plan] = partial(make_plan, args)
+    if args.failed_in:
+        args, planner = _for_failures(args)
     if args.list:
-        print("\n".join(f"{task.case.id}[{task.config.name}]" for task in make_plan(args).tasks))
+        print("\n".join(f"{task.case.id}[{task.config.name}]" for task in planner().tasks))
         return 0
-    settings = options.settings(args, jobs=args.jobs or available_cores(), out=args.out.absolute())
-    # The pool comes first, so that the workers' imports overlap with discovery.
-    with ending_like_ctrl_c(), Pool(settings) as pool:
-        plan = make_plan(args)
-        pool.check_all(plan.tasks)
-        run = _execute(plan, pool, args)
-    return conclude(run, plan)
+    run, plan = execute(args, planner)
+    status = conclude(run, plan)
+    # Triage that finds nothing to reduce does not change what the run found.
+    wants_triage = args.triage and run.info.finished and any(result.outcome.failed for result in run.results)
+    if wants_triage and cli.main(["triage", str(args.out.absolute())]) == cli.INTERRUPTED:
+        return cli.INTERRUPTED
+    return status
 
 
-def make_plan(args: argparse.Namespace) -> Plan:
-    """Raises UsageError if there is nothing to run."""
-    plan, keep = options.empty_plan(args), keyword_filter(args.keyword)
-    selections = discover(args.targets, options.case_options(args))
+def make_plan(
+    args: argparse.Namespace, selections: list[Selection] | None = None, only: set[str] | None = None
+) -> Plan:
+    """`only` holds texts of the form "<case id>[<config>]". Raises UsageError if there is nothing to run."""
+    plan, matches = options.empty_plan(args), keyword_filter(args.keyword)
+    selections = discover(args.targets, options.case_options(args)) if selections is None else selections
     for selection in selections:
-        plan.add(selection, keep)
+        plan.add(selection, lambda text: matches(text) and (only is None or text in only))
     if not plan.tasks:
         found = sum(len(selection.cases) for selection in selections)
         cause = f"-k {args.keyword!r} matches none of the {found:,} cases" if found else "no cases were found"
-        raise UsageError(f"nothing to run: {cause}")
+        raise UsageError(
+            f"nothing to run: {cause if only is None else f'none of these failed in {args.failed_in}'}"
+        )
     if args.shard:
         plan.keep_shard(*args.shard)
     return plan
 
 
-def _execute(plan: Plan, pool: Pool, args: argparse.Namespace) -> Run:
-    run, long_cases = Run(args.out, plan.run_info(args.command_line), []), LongCases()
-    chunks = long_cases.schedule(plan.tasks, pool.settings.batch, pool.settings.jobs)
-    artifacts.clear_earlier_run(args.out)
-    # pandas takes about as long to import as one case takes to compile, so the two overlap.
-    threading.Thread(target=importlib.import_module, args=("harness.report.output",)).start()
-    with RunWriter(run.folder, run.info) as writer, progress(len(plan.tasks)) as advance:
-        try:
-            for result in pool.run_chunks(chunks):
-                plan.judge(result)
-                writer.write(result)
-                run.results.append(result)
-                advance(result)
-            writer.finish()
-        except KeyboardInterrupt:
-            pass
-    long_cases.update(run.results)
-    return run
+def _for_failures(args: argparse.Namespace) -> tuple[argparse.Namespace, Callable[[], Plan]]:
+    """The options of the run that `--failed-in` names, under those given now, and a way to its failures."""
+    runs = read_runs([args.failed_in])
+    latest = {(result.case, result.config): result for run in runs for result in run.results}
+    failures: list[Result] = [result for result in latest.values() if result.outcome != Outcome.PASS]
+    if not failures:
+        raise UsageError(f"nothing to run: no case failed in {args.failed_in}")
+    args = rerun.as_it_was_run(args, failures[0], add_arguments)
+    args.config = args.config or list(dict.fromkeys(result.config for result in failures))
+    args.variant = args.variant or list(
+        dict.fromkeys(r.variant if r.variant in VARIANTS else ORIGINAL for r in failures)
+    )
+    lists = {suite: Path(folder) for run in runs for suite, folder in run.info.xfail_dirs.items()}
 
+    def plan() -> Plan:
+        chosen = options.case_options(args)
+        selections = discover(args.targets, chosen) if args.targets else rerun.rediscover(failures, chosen)
+        selections = [
+            replace(each, xfail_dir=lists[each.suite])
+            if each.suite in lists and lists[each.suite].is_dir()
+            else each
+            for each in selections
+        ]
+        return make_plan(args, selections, {f"{result.case}[{result.config}]" for result in failures})
 
-def conclude(run: Run, plan: Plan) -> int:
-    """Prints the summary, writes the report, and gives the exit status."""
-    print_summary(run, plan.notes(run.info))
-    if run.results:
-        print(f"Report: {write_report([run], run.folder)}")
-    if not run.info.finished:
-        return INTERRUPTED
-    if all(result.outcome == Outcome.SKIPPED for result in run.results) and any(
-        task.config.missing() for task in plan.tasks
-    ):
-        raise UsageError(f"nothing ran: {run.results[0].message}")
-    return int(any(Verdict(result.verdict).unexpected for result in run.results))
-
-
-@contextmanager
-def ending_like_ctrl_c() -> Iterator[None]:
-    """CI systems cancel a job with SIGTERM."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
+    return args, plan

@@ -6,21 +6,19 @@ import argparse
 import math
 import os
 import re
-import shlex
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
-from harness.backends.config import Config, configs_for
-from harness.backends.mlir.diagnostics import without_ops
+from harness.backends.config import configs_for
 from harness.cases import discover
-from harness.cli import INTERRUPTED, options
-from harness.cli.run import ending_like_ctrl_c
+from harness.cli import INTERRUPTED, options, rerun
+from harness.cli.execution import ending_like_ctrl_c
 from harness.core import text
 from harness.core.case import Case
+from harness.core.config import Config
 from harness.core.errors import LoadError, UsageError
-from harness.core.results import RESULTS_FILE, Result, read_run
+from harness.core.results import RESULTS_FILE, read_run
 from harness.report import write_report
 from harness.runner import Pool
 from harness.triage import Budget, Finding, Options, Status, triage
@@ -89,7 +87,12 @@ def _only(cases: list[Case], target: str) -> Case:
 def _configs(args: argparse.Namespace, words: list[str], rules: list[str]) -> list[Config]:
     names = [name for word in words for name in word.split(",")]
     known, chosen = configs_for(names, options.config_files(args))
-    return [known[name].with_rules([*rules, *options.rule_specs(args)]) for name in chosen]
+    reference = options.one_config(args, args.reference).name if args.reference else ""
+    if chosen == [reference] and words == args.config:
+        raise UsageError(f"{reference} would be compared with itself; give -c another config")
+    return [
+        known[name].with_rules([*rules, *options.rule_specs(args)]) for name in chosen if name != reference
+    ]
 
 
 def _triage(args: argparse.Namespace, case: Case, config: Config, rules: list[str], out: Path) -> Finding:
@@ -97,9 +100,9 @@ def _triage(args: argparse.Namespace, case: Case, config: Config, rules: list[st
     with tempfile.TemporaryDirectory(prefix="harness-triage-", ignore_cleanup_errors=True) as scratch:
         # A cached answer would hide a failure that comes only sometimes, and a retry would go uncounted.
         settings = options.settings(args, cache=False, confirm=False, keep=True, out=Path(scratch))
-        rerun = [word for word in settings.rerun_options if word.partition("=")[0] not in _CASE_OPTIONS]
-        rerun += [f"--rules={spec}" for spec in rules]
-        chosen = Options(args.budget, args.tries, peers, Path(scratch), rerun, _progress)
+        again = [word for word in settings.rerun_options if word.partition("=")[0] not in _CASE_OPTIONS]
+        again += [f"--rules={spec}" for spec in rules]
+        chosen = Options(args.budget, args.tries, peers, Path(scratch), again, _progress)
         with Pool(settings) as pool:
             return triage(case, config, out, pool.evaluate, chosen)
 
@@ -133,41 +136,19 @@ def _triage_run(args: argparse.Namespace) -> int:
 
 def _triage_group(args: argparse.Namespace, group: Group) -> None:
     try:
-        own, case, rules = _as_it_was_run(args, group.example)
+        own = rerun.as_it_was_run(args, group.example, add_arguments)
+        [selection] = rerun.rediscover([group.example], options.case_options(own))
+        case, rules = _only(selection.cases, group.example.case), selection.rules
         [config] = _configs(own, [group.example.config], rules)
         group.finding = finding = _triage(own, case, config, rules, group.folder)
     except (UsageError, LoadError) as error:
         group.problem = str(error)
     else:
-        if bug_of(finding.result) != group.cause._replace(signature=without_ops(group.cause.signature)):
+        if bug_of(finding.result) != bug_of(group.example):
             now = bug_of(finding.result) if finding.result.outcome.failed else finding.result.outcome
             group.problem = f"{case.id} now gives {now}"
     outcome = group.problem or f"{finding.status}: {title(finding)}"
     print(text.one_line(f"{group.folder}: {outcome}"), flush=True)
-
-
-def _as_it_was_run(args: argparse.Namespace, result: Result) -> tuple[argparse.Namespace, Case, list[str]]:
-    """From the `harness run` command in the result. What is given to triage itself comes on top."""
-    words = shlex.split(result.rerun or result.reproduce, posix=os.name != "nt")
-    if words[:2] != ["harness", "run"] or len(words) < 3:
-        raise UsageError(f"the result of {result.case} does not say how it was run")
-    parser = argparse.ArgumentParser(prog="harness triage", exit_on_error=False)
-    add_arguments(parser)
-    try:
-        own, _ = parser.parse_known_args(words[2:])
-    except argparse.ArgumentError as error:
-        raise UsageError(f"the command of {result.case} cannot be read: {error}") from None
-    for name, value in vars(args).items():
-        if name != "target" and value != parser.get_default(name):
-            earlier = getattr(own, name, None) if isinstance(value, list) else None
-            setattr(own, name, [*earlier, *value] if earlier else value)
-    chosen = options.case_options(own)
-    if result.variant and not result.suite:
-        chosen = replace(chosen, variants=(result.variant,))
-    selections = discover([own.target], chosen)
-    cases = [case for selection in selections for case in selection.cases]
-    namesakes = [case for case in cases if case.id.rpartition("/")[2] == result.case.rpartition("/")[2]]
-    return own, _only(namesakes or cases, own.target), selections[0].rules
 
 
 def _budget(word: str) -> Budget:

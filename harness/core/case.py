@@ -1,4 +1,4 @@
-"""What the pipeline needs from a test case, whatever its source."""
+"""A test case, its model and its data, whatever their format and source."""
 
 from __future__ import annotations
 
@@ -6,41 +6,48 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+from harness.core.errors import LoadError
 
 if TYPE_CHECKING:
     import numpy as np
-    import onnx
-    import torch
+
+    from harness.core.specimen import Specimen
 
 # A tensor, a sequence of tensors, or an empty optional. Narrow types are ml_dtypes arrays, a value an item.
 Data: TypeAlias = "np.ndarray | list[np.ndarray] | None"
 
 
-@dataclass(frozen=True)
-class OnnxModel:
-    """Inputs are the graph's inputs that have no initializer, in order."""
+class Model(ABC):
+    """A program in one format. Whatever depends on the format is a method here, and each is optional."""
 
-    proto: onnx.ModelProto  # external data stays on disk
-    path: Path | None = None  # its file, beside which the external data lies
-    torch_onnx: str | None = None  # the MLIR text it was read from, which upstream compiles as it is
+    format: ClassVar[str]  # the name by which backends ask for it
+    expansion: ClassVar[str] = "expansion"  # what the format calls the definition of an op by other ops
 
+    def converted(self, format: str, subject: Subject) -> Model | None:
+        """The same program in another format, with the same inputs and outputs. None if there is no way."""
+        return None
 
-@dataclass(frozen=True)
-class TorchModel:
-    """Inputs are the flattened tensor arguments; outputs, the flattened results and then what is mutated."""
+    def lower(self, profile: Any) -> Any:
+        """Our own lowering of it, a `harness.lowering.Lowered`."""
+        raise LoadError(f"a model in the format '{self.format}' has no lowering")
 
-    program: torch.export.ExportedProgram
+    def op_support(self) -> Sequence[Any]:
+        """A `harness.lowering.OpUse` for each op type."""
+        raise LoadError(f"a model in the format '{self.format}' has no lowering")
 
+    def specialised(self, shapes: Sequence[tuple[int, ...] | None]) -> Model | None:
+        """The model for inputs of exactly these shapes. None stands for an input that is no tensor."""
+        return None
 
-@dataclass(frozen=True)
-class MlirModel:
-    """MLIR with no graph behind it, which goes to the target as it is."""
+    def specimen(self, inputs: Sequence[Data], expected: Sequence[Data] | None) -> Specimen | None:
+        """The model with one data set, in the form that triage cuts down."""
+        return None
 
-    text: str
-
-
-Model: TypeAlias = OnnxModel | TorchModel | MlirModel
+    @abstractmethod
+    def save(self, folder: Path, data_sets: Sequence[DataSet]) -> None:
+        """Writes it in `folder`, in a form that `harness run` takes, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +110,14 @@ class Case(ABC):
     @abstractmethod
     def load(self) -> Subject:
         """Raises LoadError or SkipCase."""
+
+    def read_model(self) -> Model:
+        """The model alone, for commands that run nothing."""
+        return self.load().model
+
+    def memory_needed(self) -> float | None:
+        """Bytes to set aside for it beyond a worker's own. None: judge by the size of its files."""
+        return None
 
     def imports(self) -> Sequence[str]:
         """Slow modules that `load` will need. They are imported once, and not in every worker."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.core.errors import UsageError
-from harness.core.schema import suggest
+from harness.core.schema import choose
 
 ORIGINAL = "original"
 DTYPE_VARIANTS = (
@@ -30,9 +30,7 @@ class CaseOptions:
 
     def check(self) -> None:
         for variant in self.variants:
-            if variant not in VARIANTS:
-                hint = suggest(variant, VARIANTS) or f"; the variants are {', '.join(VARIANTS)}"
-                raise UsageError(f"unknown variant '{variant}'{hint}")
+            choose(variant, VARIANTS, "variant")
         for name, value in (("--rtol", self.rtol), ("--atol", self.atol), ("--seed", self.seed)):
             if value is not None and not 0 <= value < math.inf:
                 raise UsageError(f"{name} must be a finite number, 0 or more, not {value}")

@@ -4,65 +4,32 @@ from __future__ import annotations
 
 import json
 import math
-import platform
+import re
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, field, fields
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from enum import StrEnum
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import msgspec
 
 from harness.core.errors import UsageError
-from harness.core.files import reporting_os_errors, write_atomically
+from harness.core.failure import Failure, Fault, Kind, Outcome, Stage, with_ops, without_ops
+from harness.core.files import read_text, reporting_os_errors, write_atomically
+from harness.core.schema import validate, versioned
+from harness.core.toolchain import current_architecture, current_toolchain, source_digest
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "results.jsonl"
 INFO_FILE = "run.json"
-
-TOOLCHAIN_PACKAGES = (
-    "harness",
-    "iree-base-compiler",
-    "iree-base-runtime",
-    "numpy",
-    "onnx",
-    "onnxruntime",
-    "onnxscript",
-    "torch",
-    "torch-mlir",
-    "transformers",
-)
-
-
-class Outcome(StrEnum):
-    PASS = "pass"
-    COMPILED = "compiled"
-    UNSUPPORTED = "unsupported"
-    ERROR = "error"
-    MISMATCH = "mismatch"
-    CRASH = "crash"
-    TIMEOUT = "timeout"
-    OUT_OF_MEMORY = "out-of-memory"
-    SKIPPED = "skipped"
-
-    @property
-    def failed(self) -> bool:
-        return self not in (Outcome.PASS, Outcome.COMPILED, Outcome.SKIPPED)
-
-
-class Stage(StrEnum):
-    LOAD = "load"
-    REFERENCE = "reference"
-    IMPORT = "import"
-    LOWER = "lower"
-    COMPILE = "compile"
-    RUN = "run"
-    COMPARE = "compare"
+TRIAGE_INDEX_FORMAT = 1  # of `triage/index.json`, which triage writes and the report reads
 
 
 @dataclass
 class Result:
-    """One case on one config: a line of `results.jsonl`."""
+    """One case on one config: a line of `results.jsonl`. Readers ignore keys that they do not know."""
 
     case: str
     config: str
@@ -74,7 +41,7 @@ class Result:
     opsets: dict[str, int] = field(default_factory=dict)
     signature: str = ""
     message: str = ""
-    reproduce: str = ""  # shell commands, with stock tools where there is MLIR to give them
+    reproduce: str = ""  # shell commands to give in the run's folder, with stock tools where there are any
     rerun: str = ""  # the `harness run` command, where `reproduce` holds stock commands
     artifacts: str = ""  # folder with the MLIR and inputs of a failure, relative to the run's folder
     reference: str = ""
@@ -87,21 +54,77 @@ class Result:
     peak_memory: int | None = None  # bytes
     verdict: str = ""  # how this compares with the XFAIL list
     expected: str = ""  # what the list says of this case, where the result differs from it
+    notes: list[str] = field(default_factory=list)  # of the list's entry for this case
+    links: list[str] = field(default_factory=list)  # likewise
+    fault: Fault | None = None  # read it through `fault_of`
+    specialised: bool = False  # compiled for the shapes of each data set, as the model leaves a rank open
+    module_size: int | None = None  # bytes of the compiled module, if it was compiled alone
+    dispatches: int | None = None  # the kernels in that module
+    digest: str = ""  # of the case, its files and its config, by which `--resume` knows that it still holds
+
+    def fail(self, failure: Failure, *, name_ops: bool = False) -> None:
+        """Records how the case ended. `name_ops` is for failures that name no op of their own."""
+        self.outcome, self.stage, self.message = failure.outcome, failure.stage or self.stage, failure.message
+        if self.outcome.failed:
+            self.fault = failure.fault.among(self.ops)
+            self.signature = with_ops(failure.signature, self.ops if name_ops else ())
+
+
+class Cause(NamedTuple):
+    """What failures are grouped by."""
+
+    outcome: Outcome
+    stage: Stage
+    signature: str
+
+    @classmethod
+    def of(cls, result: Result) -> Cause:
+        return cls(result.outcome, result.stage, result.signature)
+
+    def __str__(self) -> str:
+        return f"{self.outcome} at {self.stage}" + (f": {self.signature}" if self.signature else "")
+
+
+def group_by_cause(results: Iterable[Result]) -> dict[Cause, list[Result]]:
+    """The failures, largest group first."""
+    groups: dict[Cause, list[Result]] = {}
+    for result in results:
+        if result.outcome.failed:
+            groups.setdefault(Cause.of(result), []).append(result)
+    return dict(sorted(groups.items(), key=lambda item: (-len(item[1]), item[0])))
+
+
+def fault_of(result: Result) -> Fault:
+    """A result's fault. For one that was stored without, what its signature and message still tell."""
+    if result.fault is not None:
+        return result.fault
+    reason, refused = without_ops(result.signature), result.outcome == Outcome.UNSUPPORTED
+    return Fault(
+        str(Kind.NO_LOWERING if refused else Kind.ERROR),
+        reason,
+        ops=tuple(op for op in result.ops if refused and f"\n  {op} " in result.message),
+        in_frontend=result.stage == Stage.COMPILE and bool(_STORED_FRONTEND_FAULT.search(reason)),
+    ).among(result.ops)
+
+
+_STORED_FRONTEND_FAULT = re.compile(r"\b(?:onnx|torch|aten)\.\w|\bConvertTorch")
 
 
 @dataclass
 class RunInfo:
     """`run.json`."""
 
-    toolchain: dict[str, str]  # package name to version
-    architecture: str
-    started: str  # ISO 8601, UTC
+    toolchain: dict[str, str] = field(default_factory=dict)  # package name to version
+    architecture: str = ""
+    started: str = ""  # ISO 8601, UTC
     command: list[str] = field(default_factory=list)
     configs: dict[str, dict[str, str]] = field(default_factory=dict)  # name to its frontend and target
     finished: bool = False
     format: int = FORMAT_VERSION
     shard: str = ""  # "I/N" for one part of a sharded run
     xfail_dirs: dict[str, str] = field(default_factory=dict)  # suite ("" for paths) to the lists it used
+    source: str = ""  # a hash of the harness's code
+    limits: dict[str, float] = field(default_factory=dict)  # of time and memory
 
 
 @dataclass
@@ -109,29 +132,6 @@ class Run:
     folder: Path
     info: RunInfo
     results: list[Result]
-
-
-def normal_architecture(name: str) -> str:
-    """One name for what Linux, macOS and Windows each call differently."""
-    name = name.lower()
-    return {"amd64": "x86_64", "x86-64": "x86_64", "arm64": "aarch64"}.get(name, name)
-
-
-def current_architecture() -> str:
-    return normal_architecture(platform.machine())
-
-
-def current_toolchain() -> dict[str, str]:
-    """The installed versions, found without importing the packages."""
-    from importlib import metadata
-
-    versions = {}
-    for package in TOOLCHAIN_PACKAGES:
-        try:
-            versions[package] = metadata.version(package)
-        except metadata.PackageNotFoundError:
-            continue
-    return versions | {"python": platform.python_version()}
 
 
 def current_run_info(command: Sequence[str], configs: Mapping[str, Mapping[str, str]]) -> RunInfo:
@@ -142,26 +142,25 @@ def current_run_info(command: Sequence[str], configs: Mapping[str, Mapping[str, 
         started=datetime.now(UTC).isoformat(timespec="milliseconds"),
         command=list(command),
         configs={name: dict(parts) for name, parts in configs.items()},
+        source=source_digest(),
     )
 
 
 class RunWriter:
     """Writes each result as it comes, so that a killed run keeps them all.
 
-    With `resume`, the results already in the folder stay; a later line for a case and config wins.
+    The folder's earlier results are replaced by those in `kept`.
     """
 
-    def __init__(self, folder: Path, info: RunInfo, *, resume: bool = False) -> None:
-        self.folder = Path(folder)
-        self.info = info
+    def __init__(self, folder: Path, info: RunInfo, kept: Iterable[Result] = ()) -> None:
+        self.folder, self.info = Path(folder), info
         path = self.folder / RESULTS_FILE
-        with reporting_os_errors(self.folder, "write"):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            if resume and path.exists():
-                _mend_last_line(path)
-            self._file = path.open("ab" if resume else "wb")
+        # The results go first, so that a kill in between cannot leave old ones under a new description.
+        write_atomically(path, "".join(f"{encode_result(result)}\n" for result in kept))
         info.finished = False
         self.write_info()
+        with reporting_os_errors(path, "write"):
+            self._file = path.open("ab", buffering=0)
 
     def __enter__(self) -> Self:
         return self
@@ -170,9 +169,10 @@ class RunWriter:
         self._file.close()
 
     def write(self, result: Result) -> None:
+        line = memoryview(encode_result(result).encode() + b"\n")
         with reporting_os_errors(self.folder / RESULTS_FILE, "write"):
-            self._file.write(encode_result(result).encode() + b"\n")
-            self._file.flush()
+            while line:
+                line = line[self._file.write(line) :]
 
     def finish(self) -> None:
         """Records that every case ran. A run that is only closed counts as interrupted."""
@@ -184,27 +184,14 @@ class RunWriter:
         write_atomically(self.folder / INFO_FILE, json.dumps(vars(self.info), indent=2, default=str) + "\n")
 
 
-def _mend_last_line(path: Path) -> None:
-    """Makes the file safe to append to: ends a whole last line, and drops a cut-off one."""
-    with path.open("r+b") as file:
-        content = file.read()
-        last = content.rpartition(b"\n")[2]
-        try:
-            json.loads(last)
-        except ValueError:
-            file.truncate(len(content) - len(last))
-        else:
-            file.write(b"\n")
-
-
 def encode_result(result: Result) -> str:
     """One line of strict JSON, which has no NaN or infinity: those are the strings "nan" and "inf"."""
     record = dict(vars(result))
     record["max_error"] = None if result.max_error is None else _json_number(result.max_error)
-    record["timings"] = {stage: _json_number(round(seconds, 7)) for stage, seconds in result.timings.items()}
+    record["timings"] = {stage: round(seconds, 7) for stage, seconds in result.timings.items()}
     record["peak_memory"] = None if result.peak_memory is None else int(result.peak_memory)
     record["weak"] = bool(result.weak)
-    return json.dumps(record, allow_nan=False)
+    return json.dumps(record, allow_nan=False, default=msgspec.to_builtins)
 
 
 def _json_number(value: float) -> float | str:
@@ -212,47 +199,18 @@ def _json_number(value: float) -> float | str:
     return value if math.isfinite(value) else str(value)
 
 
-def decode_result(record: Any) -> Result:
-    """The result in a parsed line. Raises ValueError for anything else."""
-    values = _known_fields(record, _RESULT_TYPES, required=("case", "config", "outcome", "stage"))
-    values["outcome"] = Outcome(values["outcome"])
-    values["stage"] = Stage(values["stage"])
-    if "max_error" in values:
-        values["max_error"] = float(values["max_error"])
-    if "timings" in values:
-        values["timings"] = {stage: float(seconds) for stage, seconds in values["timings"].items()}
-    if not all(isinstance(op, str) for op in values.get("ops", ())):
-        raise ValueError('"ops" is not a list of names')
-    if not all(isinstance(version, int) for version in values.get("opsets", {}).values()):
-        raise ValueError('"opsets" does not map domains to versions')
-    return Result(**values)
+_DECODER = msgspec.json.Decoder(Result, strict=False)
 
 
-def _json_types(cls: type, **given: type | tuple[type, ...]) -> dict[str, Any]:
-    """The JSON type of each field: the one given, else that of its default, else a string."""
-    types: dict[str, Any] = {}
-    for item in fields(cls):
-        default = item.default if item.default_factory is MISSING else item.default_factory()
-        types[item.name] = str if default is MISSING else type(default)
-    return types | given
-
-
-_RESULT_TYPES = _json_types(Result, max_error=(int, float, str), peak_memory=(int, float))
-_INFO_TYPES = _json_types(RunInfo, toolchain=dict)
-
-
-def _known_fields(record: Any, types: Mapping[str, Any], required: Sequence[str] = ()) -> dict[str, Any]:
-    """Unknown keys are left out, so that adding a field needs no new format version."""
-    if not isinstance(record, dict):
-        raise ValueError("not a JSON object")
-    values = {key: value for key, value in record.items() if key in types and value is not None}
-    for key, value in values.items():
-        if not isinstance(value, types[key]):
-            raise ValueError(f'"{key}" cannot be {value!r:.40}')
-    for key in required:
-        if key not in values:
-            raise ValueError(f'"{key}" is missing')
-    return values
+def decode_result(line: bytes | str, where: object = "a result") -> Result:
+    """Raises ValueError for a line that is not JSON, and UsageError for JSON that is no result."""
+    with suppress(msgspec.DecodeError, UnicodeError):
+        return _DECODER.decode(line)
+    # The slow way takes nulls and the escapes of undecodable file names, and explains what it refuses.
+    record: Any = json.loads(line)
+    if isinstance(record, dict) and record.get("max_error") in ("nan", "inf", "-inf"):
+        record["max_error"] = float(record["max_error"])
+    return validate(record, Result, f"{where}: not a result", ignore_unknown=True)
 
 
 def read_run(folder: Path | str) -> Run:
@@ -263,7 +221,7 @@ def read_run(folder: Path | str) -> Run:
     if not (folder / RESULTS_FILE).is_file():
         cause = f"it has no {RESULTS_FILE}" if folder.exists() else "it does not exist"
         raise UsageError(f"{folder} is not a run's folder: {cause}. Give the --out folder of `harness run`.")
-    info = _read_info(folder / INFO_FILE)
+    info = read_info(folder / INFO_FILE)
     results, cut_off = _read_results(folder / RESULTS_FILE)
     if cut_off:
         info.finished = False
@@ -271,29 +229,14 @@ def read_run(folder: Path | str) -> Run:
     return Run(folder, info, results)
 
 
-def _read_info(path: Path) -> RunInfo:
-    blank: dict[str, Any] = {"toolchain": {}, "architecture": "", "started": ""}
+def read_info(path: Path) -> RunInfo:
     if not path.exists():
-        return RunInfo(**blank, finished=True)
-    with reporting_os_errors(path, "read"):
-        content = path.read_bytes()
+        return RunInfo(finished=True)
     try:
-        record = json.loads(content)
-        # The version comes first: in a newer format the other keys may mean anything.
-        version = _known_fields(record, {"format": int}).get("format", FORMAT_VERSION)
-        if version > FORMAT_VERSION:
-            raise UsageError(
-                f"{path}: results format {version} is newer than this harness reads "
-                f"({FORMAT_VERSION}). Upgrade harness."
-            )
-        info = RunInfo(**blank | _known_fields(record, _INFO_TYPES))
-        if not all(isinstance(parts, dict) for parts in info.configs.values()):
-            raise ValueError('"configs" does not map names to objects')
+        record = json.loads(read_text(path))
     except ValueError as error:
         raise UsageError(f"{path}: not a run description: {error}") from None
-    info.toolchain = {package: str(version) for package, version in info.toolchain.items()}
-    info.command = [str(word) for word in info.command]
-    return info
+    return validate(versioned(record, FORMAT_VERSION, path), RunInfo, path, ignore_unknown=True)
 
 
 def _read_results(path: Path) -> tuple[list[Result], bool]:
@@ -304,15 +247,11 @@ def _read_results(path: Path) -> tuple[list[Result], bool]:
             if line.isspace():
                 continue
             try:
-                record = json.loads(line)
+                result = decode_result(line, f"{path}:{number}")
             except ValueError as error:
                 if not line.endswith(b"\n"):
                     return list(results.values()), True
                 raise UsageError(f"{path}:{number}: not JSON: {getattr(error, 'msg', error)}") from None
-            try:
-                result = decode_result(record)
-            except (ValueError, TypeError) as error:
-                raise UsageError(f"{path}:{number}: not a result: {error}") from None
             results[result.case, result.config] = result
     return list(results.values()), False
 

@@ -1,32 +1,17 @@
-"""The kinds of source and file that give cases. Each is imported only when it is used."""
+"""The source seam: what a `[[source]]` table of a suite file turns into cases."""
 
 from __future__ import annotations
 
-import importlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
+from harness.core.case import Case
 from harness.core.options import CaseOptions
+from harness.core.schema import check_keys, validate
 
-# A `[[source]]` kind to a function `(source: Source) -> list[Case]`, whose ids start with "<suite>/".
-SOURCES = {
-    "files": "harness.cases.paths:files_source",
-    "models": "harness.cases.models.handles:manifest_source",
-    "onnx-node": "harness.cases.onnx.package:node_source",
-    "onnx-package": "harness.cases.onnx.package:package_source",
-    "torch-database": "harness.cases.torch.listing:database_source",
-}
-
-# A file suffix to a callable `(*, id: str, path: Path, options: CaseOptions) -> Case`. It reads nothing yet.
-# For a file that holds several cases it gives a list, with ids under `id`.
-FILE_KINDS = {
-    ".onnx": "harness.formats.onnx.handles:OnnxFileCase",
-    ".mlir": "harness.formats.onnx.handles:MlirFileCase",
-    **dict.fromkeys((".pt2", ".pt", ".ts", ".torchscript"), "harness.formats.torch.handles:archive_case"),
-    **dict.fromkeys((".tar.gz", ".tgz"), "harness.cases.models.handles:archive_case"),
-    ".py": "harness.cases.torch.listing:definition_cases",
-}
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,14 +20,24 @@ class Source:
 
     suite: str
     folder: Path  # the suite's, to which paths in the table are relative
-    table: dict[str, Any]  # without `kind`; the source checks the keys
+    table: dict[str, Any]  # without `kind`
     options: CaseOptions
 
     @property
     def where(self) -> str:
         return f"{self.folder / 'suite.toml'}, [[source]]"
 
+    def keys(self, shape: type[T]) -> T:
+        """The table as the dataclass `shape`. A wrong key or value raises an error that names the file."""
+        check_keys(self.table, ("kind", *getattr(shape, "__dataclass_fields__", ())), self.where)
+        return validate(self.table, shape, self.where)
 
-def resolve(spec: str) -> Any:
-    module, _, name = spec.partition(":")
-    return getattr(importlib.import_module(module), name)
+    def no_keys(self) -> None:
+        check_keys(self.table, ("kind",), self.where)
+
+
+class SourceKind(Protocol):
+    """Register such a function under the entry point group `harness.sources`. Its name is the `kind`."""
+
+    def __call__(self, source: Source) -> Sequence[Case]:
+        """The cases, with ids that start with `source.suite` and a slash."""

@@ -1,14 +1,57 @@
-"""Numbers for people to read, and users' text made inert for each kind of output."""
+"""Text for people: numbers, commands, shortened messages, and users' text made inert for each output."""
 
 from __future__ import annotations
 
+import os
 import re
+import shlex
+import subprocess
+from collections.abc import Sequence
 
 # Control characters would drive a terminal and are not allowed in XML; bidirectional overrides reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # An underscore inside a word starts no emphasis, and escaping it would spoil every case name.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.|@")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
+_MAX_SIGNATURE = 160
+_MAX_MESSAGE = 4000
+_PARTICULARS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (
+            r"(?<![\w.])(?:[A-Za-z]:|\.*|~)(?:[/\\][\w.+-]+)+(?::\d+)*|[\w./+-]*/[\w+-]+\.\w+(?::\d+)*",
+            "<path>",
+        ),
+        (r"!torch\.vtensor<[^<>]*(?:<[^<>]*>)?>", "tensor"),
+        (r"\b(tensor|memref|vector)<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>", r"\1"),
+        (r"([%@])[\w$.#-]+", r"\1_"),
+        (r"\(%_(?:, %_){3,}.*", "(...)"),
+        (r"\b0x[0-9a-fA-F]+\b(?!x)", "N"),
+        (r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?(?:x\d+)*(?![A-Za-z_\d])", "N"),
+        (r"[\[(](?:N|\?)?(?:, ?(?:N|\?))*,?[\])]", "[]"),
+        (r"\s+", " "),
+    ]
+]
+_QUOTED = re.compile(r"""'[^'\s]*'|"[^"\s]*\"""")
+
+
+def generalise(text: str, *, keep_quoted: bool = True) -> str:
+    """The first line of `text`, less whatever differs between two cases with one cause."""
+    line = next((line for line in text.splitlines() if line.strip()), "")[:1000]
+    if not keep_quoted:
+        line = _QUOTED.sub("'_'", line)
+    for pattern, replacement in _PARTICULARS:
+        line = pattern.sub(replacement, line)
+    return line.strip(" :.")[:_MAX_SIGNATURE]
+
+
+def shorten(text: str, limit: int = _MAX_MESSAGE) -> str:
+    text = "\n".join(line if len(line) <= 600 else line[:600] + " ..." for line in text.strip().splitlines())
+    return text if len(text) <= limit else text[:limit] + "\n..."
+
+
+def shell_line(command: Sequence[str]) -> str:
+    return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)
 
 
 def printable(text: str) -> str:

@@ -8,9 +8,9 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from harness.core.user_rules import load_rules
 from harness.lowering.errors import InvalidModel, LoweringError, OpUse, Refusal, Unsupported
 from harness.lowering.profile import Profile
-from harness.lowering.user_rules import load_rules
 
 if TYPE_CHECKING:
     from harness.lowering.aten.importer import lower_fx, lower_torch, torch_op_support

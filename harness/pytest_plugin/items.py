@@ -40,13 +40,13 @@ class Driver:
         return driver
 
     def result_of(self, item: CaseItem) -> Result:
-        key = item.task.case.id, item.task.config.name
+        key = item.task.key
         if not self._wait_for(key):
             if self._pool is None:
                 self._pool = Pool(options.settings(self.args, out=self.args.out))
                 self._chunks = self._cut_chunks()
             chunk = self._chunks.pop(item.nodeid, [item])
-            self._running = self._pool.run_chunks([[member.task for member in chunk]])
+            self._running = self._pool.run_all(member.task for member in chunk)
             self._wait_for(key)
         return self._finished.pop(key)
 
@@ -121,7 +121,7 @@ class CaseItem(pytest.Item):
         verdict = driver.plan.judge(result)
         self.result, explanation = result, driver.plan.expectations[result.suite].explain(result)
         if verdict.unexpected:
-            parts = [explanation, result.message, f"To reproduce:\n{result.reproduce}"]
+            parts = [explanation, result.message, f"To reproduce, in {driver.args.out}:\n{result.reproduce}"]
             if verdict == Verdict.UNEXPECTED_PASS:
                 parts = [
                     explanation,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -57,7 +56,7 @@ class Recorder:
         if hasattr(report, "harness_run"):
             self._writer.info.configs, self._writer.info.xfail_dirs, notes = report.harness_run
             self._notes |= dict.fromkeys(notes)
-        self._results.append(decode_result(json.loads(report.harness_result)))
+        self._results.append(decode_result(report.harness_result))
         self._writer.write(self._results[-1])
 
     def pytest_sessionfinish(self) -> None:

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from harness.core.results import Outcome, Result, Stage
+from harness.core.results import Cause, Outcome, Result, Stage, fault_of
 from harness.report.table import Column, Table, counts
-from harness.report.totals import Cause
-
-_WORD = re.compile(r"\w+(?:(?:\.|::)\w+)*")
 
 
 @dataclass
@@ -56,7 +52,7 @@ class _OpEvidence:
         cause, ops = Cause.of(model), set(model.ops)
         if not _compiler_failed(model):
             return [cause]
-        direct = _named_ops(model) or ops & self.culprits.get(cause, set())
+        direct = set(fault_of(model).ops).intersection(model.ops) or ops & self.culprits.get(cause, set())
         broken = ops & self.broken.keys()
         explained = direct or any(model.stage in self.broken[op] for op in broken)
         return [*sorted(direct | broken), *([] if explained else [cause])]
@@ -68,16 +64,6 @@ class _OpEvidence:
 
 def _compiler_failed(result: Result) -> bool:
     return result.outcome.failed and result.stage not in (Stage.LOAD, Stage.REFERENCE)
-
-
-def _named_ops(model: Result) -> set[str]:
-    """The model's ops that its failure names. A refusal lists them all, each at the start of a line."""
-    words = set(_WORD.findall(model.signature))
-    if model.outcome == Outcome.UNSUPPORTED:
-        words |= set(re.findall(rf"^ +({_WORD.pattern}) ", model.message, re.MULTILINE))
-    # The torch dialect writes onnx.Conv and torch.aten.relu.
-    words |= {word.removeprefix("onnx.").removeprefix("torch.") for word in words}
-    return words & set(model.ops)
 
 
 def find_blockers(models: Sequence[Result], op_cases: Sequence[Result]) -> list[Blocker]:

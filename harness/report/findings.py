@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from harness.core import text
-from harness.core.results import Run
+from harness.core.results import Cause, Run, group_by_cause
 from harness.report.blame import blame_failures, disagreements
 from harness.report.blockers import find_blockers
 from harness.report.coverage import op_matrices, variant_matrix
@@ -16,7 +16,6 @@ from harness.report.history import flaky_cases, pass_rates
 from harness.report.merge import merge, split_into_rounds
 from harness.report.models import model_results, model_suites
 from harness.report.reduced import Reduced, read_reduced
-from harness.report.totals import Cause, group_by_cause
 from harness.xfail import Verdict
 
 

@@ -6,10 +6,8 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.core.results import Outcome, Run, Stage
-from harness.report.totals import Cause
-
-INDEX_FORMAT = 1
+from harness.core.results import TRIAGE_INDEX_FORMAT as INDEX_FORMAT
+from harness.core.results import Cause, Outcome, Run, Stage
 
 
 class Reduced(NamedTuple):

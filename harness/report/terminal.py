@@ -14,10 +14,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from harness.core import text
-from harness.core.results import Outcome, Result, Run
+from harness.core.results import Cause, Outcome, Result, Run, group_by_cause
 from harness.report.models import model_results, models_table
 from harness.report.table import Table
-from harness.report.totals import Cause, group_by_cause, totals_table
+from harness.report.totals import totals_table
 from harness.xfail import Verdict
 
 _REDRAW_SECONDS = 0.1

@@ -4,33 +4,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from harness.core import text
-from harness.core.results import Outcome, Result, Stage
+from harness.core.results import Cause, Outcome, Result
 from harness.report.table import Column, Table, counts
-
-
-class Cause(NamedTuple):
-    outcome: Outcome
-    stage: Stage
-    signature: str
-
-    @classmethod
-    def of(cls, result: Result) -> Cause:
-        return cls(result.outcome, result.stage, result.signature)
-
-    def __str__(self) -> str:
-        return f"{self.outcome} at {self.stage}" + (f": {self.signature}" if self.signature else "")
-
-
-def group_by_cause(results: Iterable[Result]) -> dict[Cause, list[Result]]:
-    """The failures, largest group first."""
-    groups: dict[Cause, list[Result]] = defaultdict(list)
-    for result in results:
-        if result.outcome.failed:
-            groups[Cause.of(result)].append(result)
-    return dict(sorted(groups.items(), key=lambda item: (-len(item[1]), item[0])))
 
 
 def pass_rate(outcomes: Counter[Outcome]) -> float | None:

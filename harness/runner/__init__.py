@@ -1,4 +1,4 @@
-"""Runs cases on configs in isolated workers. docs/running.md describes this API."""
+"""The engine: runs cases on configs in isolated workers. docs/python.md describes this API."""
 
 from harness.runner.messages import Evaluation, Task
 from harness.runner.pool import Pool

@@ -1,25 +1,19 @@
-"""What a failure leaves in the run's folder, and the commands that reproduce it."""
+"""The folders that failures leave under a run's `artifacts`."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import re
-import shlex
 import shutil
-import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from harness.core.backend import Module, Target
-from harness.core.case import Case
-
-if TYPE_CHECKING:
-    import numpy as np
+from harness.core.results import Result
+from harness.core.text import shell_line
 
 FOLDER = "artifacts"
-IR_DUMP = "ir-after-each-pass.mlir"
+_MARK = ".harness"  # tells our folders from any that the user has under `artifacts`
 
 
 def relative_folder(case_id: str, config: str) -> str:
@@ -28,31 +22,31 @@ def relative_folder(case_id: str, config: str) -> str:
     return f"{FOLDER}/{config}/{name}-{hashlib.sha256(os.fsencode(case_id)).hexdigest()[:8]}"
 
 
-def shell_line(command: Sequence[str]) -> str:
-    return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)
-
-
-def rerun_command(case: Case, config: str, options: Sequence[str]) -> str:
-    return shell_line(["harness", "run", case.target or case.id, "-c", config, *options])
-
-
-def write(
-    folder: Path, module: Module, target: Target, data: tuple[list[np.ndarray], list[np.ndarray]] | None
-) -> tuple[Path, str]:
-    """Gives the MLIR file and the stock commands. `data` is the arguments and the expected results."""
-    from harness.formats.mlir.mlir_files import portable_copy
-
+def make_empty(folder: Path) -> None:
     remove(folder)
     folder.mkdir(parents=True)
-    source = portable_copy(module.path, folder)
-    commands = [target.compile_command(source), target.run_command(folder, module, *data) if data else []]
-    return source, " &&\n".join(shell_line(command) for command in commands if command)
 
 
-def clear_earlier_run(out: Path) -> None:
-    """Removes only what we wrote: `out` may be a folder in which the user has `artifacts` of their own."""
+def seal(folder: Path) -> bool:
+    """Marks a folder as ours, or removes it if nothing was written in it. Says whether it stays."""
+    if not any(folder.iterdir()):
+        remove(folder)
+        return False
+    (folder / _MARK).touch()
+    return True
+
+
+def command_text(commands: Iterable[Sequence[str]], out: Path) -> str:
+    """With paths relative to the run's folder, so that they hold wherever that is moved."""
+    prefix = f"{out}{os.sep}"
+    return " &&\n".join(shell_line([word.replace(prefix, "") for word in command]) for command in commands)
+
+
+def clear_earlier_run(out: Path, kept: Iterable[Result] = ()) -> None:
+    """Removes only what we wrote, and leaves the folders of the results that are kept."""
+    needed = {out / result.artifacts for result in kept if result.artifacts}
     for folder in (out / FOLDER).glob("*/*-" + "[0-9a-f]" * 8):
-        if any(folder.glob("module.mlir*")):
+        if folder not in needed and ((folder / _MARK).exists() or any(folder.glob("module.mlir*"))):
             remove(folder)
 
 

@@ -1,26 +1,26 @@
-"""One case on its way through the stages, inside a worker."""
+"""One case's stages inside a worker, from loading it to judging its outputs."""
 
 from __future__ import annotations
 
+import copy
 import ctypes
+import itertools
 import platform
 import time
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from harness.backends.mlir.diagnostics import generalise, says_out_of_memory, shorten, with_ops
-from harness.backends.mlir.frontends import import_model
-from harness.core.backend import Binary, Failure, Module, Target
-from harness.core.case import Data, PropertyCheck, Reference, Subject, Tolerance
-from harness.core.compare import compare
-from harness.core.errors import LoadError, SkipCase, UndefinedOp, UsageError
-from harness.core.results import Outcome, Result, Stage
-from harness.runner import artifacts
+from harness.core.backend import Backend
+from harness.core.case import Data, Model, Subject
+from harness.core.errors import SkipCase
+from harness.core.failure import Failure, Outcome, Stage, failure_from
+from harness.core.results import Result
+from harness.runner import artifacts, expected
+from harness.runner.judge import Judge
 from harness.runner.messages import Evaluation, Task
 from harness.runner.settings import Settings
 from harness.runner.timing import best_time
@@ -29,37 +29,53 @@ _M_PERTURB = -6
 _MALLOPT = ctypes.CDLL(None).mallopt if platform.libc_ver()[0] == "glibc" else None
 
 
-class Attempt:
-    """Holds a case's data and the path of its MLIR, but not its model, which may be large."""
+@dataclass(frozen=True)
+class Build:
+    """A model as the backend has imported it. A case has several if it is specialised on shapes."""
 
-    module: Module
+    imported: Any
+    data_sets: range
+    folder: Path
+
+
+class Attempt:
+    """Holds a case's data and what the backend made of its model, but not the model, which may be large."""
+
+    _judge: Judge
 
     def __init__(
-        self, task: Task, target: Target, settings: Settings, folder: Path, announce: Callable[[Result], None]
+        self,
+        task: Task,
+        backend: Backend,
+        settings: Settings,
+        folder: Path,
+        announce: Callable[[Result], None],
     ) -> None:
         self.task, self.folder = task, folder
-        self._target, self._settings, self._announce = target, settings, announce
+        self._backend, self._settings, self._announce = backend, settings, announce
         self.result = task.blank_result(settings.rerun_options)
+        self.builds: list[Build] = []
         self._rerun = self.result.reproduce
         self._inputs: list[Sequence[Data]] = []
         self._expected: list[list[Data]] = []
         self._outputs: list[list[Data]] = []
-        self._tolerance: Tolerance | None = None
-        self._property: PropertyCheck | None = None
-        self._data_set = 0
+        self._why_not_run = ""
 
     @contextmanager
     def stage(self, stage: Stage) -> Iterator[None]:
-        """Times the stage, and turns whatever it raises into a Failure."""
+        """Times the stage, and turns whatever it raises into a Failure at that stage."""
         self.result.stage = stage
         self._announce(self.result)
         start = time.perf_counter()
         try:
             yield
-        except Failure:
+        except Failure as failure:
+            failure.stage = failure.stage or stage
             raise
         except (Exception, SystemExit) as error:
-            raise _as_failure(error) from error
+            converted = failure_from(error)
+            converted.stage = stage
+            raise converted from error
         finally:
             self.add_time(stage, time.perf_counter() - start)
 
@@ -67,149 +83,162 @@ class Attempt:
         self.result.timings[str(name)] = self.result.timings.get(name, 0.0) + seconds
 
     def prepare(self) -> None:
-        """The stages before compiling."""
+        """The stages before compiling. Raises Failure."""
         with self.stage(Stage.LOAD):
             subject = self.task.case.load()
             self._adopt(subject)
-        self.folder.mkdir()
+            model = self._in_backends_format(subject)
+        no_reference = None
         try:
-            if not self._why_not_run():
+            if not (self._why_not_run or self.task.as_reference):
                 self._find_expected(subject)
-        except Failure:
-            self._raise_if_unsupported(subject)
-            raise
-        with self.stage(Stage.IMPORT):
-            self.module = import_model(subject.model, self.task.config, self.folder)
+        except Failure as failure:
+            no_reference = failure
+        try:
+            with self.stage(Stage.IMPORT):
+                self.builds = self._import(model)
+        except Failure as failure:
+            # An op that the reference does not know either is better reported as what it is.
+            if no_reference is None or failure.outcome == Outcome.UNSUPPORTED:
+                raise
+        if no_reference is not None:
+            raise no_reference
 
     def _adopt(self, subject: Subject) -> None:
         self._inputs = [data.inputs for data in subject.data_sets]
-        self._tolerance = self.task.case.tolerance or subject.tolerance
-        self._property = subject.property_check
         self.result.ops, self.result.opsets = list(subject.ops), dict(subject.opsets)
-        self.result.property_check = self._property.name if self._property else ""
-        self.result.tolerance = str(self._tolerance) if self._tolerance and self._tolerance.reason else ""
-
-    def _why_not_run(self) -> str:
+        self._judge = Judge(self.task.case, subject, self.result)
         if self.task.name in self.task.config.lists.not_run:
-            return "listed in skip_run_tests"
-        return self._target.absent_device() if self._inputs else "there are no inputs to run it on"
+            self._why_not_run = "listed in skip_run_tests"
+        else:
+            self._why_not_run = (
+                self._backend.cannot_run() if self._inputs else "there are no inputs to run it on"
+            )
+
+    def _in_backends_format(self, subject: Subject) -> Model:
+        model, takes = subject.model, self._backend.takes
+        if model.format in takes:
+            return model
+        for format in takes:
+            if converted := model.converted(format, subject):
+                return converted
+        config = self.task.config.name
+        raise SkipCase(f"{config} takes {' and '.join(takes)} models, and this one is {model.format}")
 
     def _find_expected(self, subject: Subject) -> None:
+        if answer := self.task.answer:
+            with self.stage(Stage.REFERENCE):
+                self._expected, self.result.reference = expected.outputs_of(answer), answer.result.config
+            return
         for data in subject.data_sets:
-            if data.expected is None:
-                with self.stage(Stage.REFERENCE):
-                    self._expected.append(self._ask(subject.references, data.inputs))
-            else:
+            if data.expected is not None:
                 self._expected.append(list(data.expected))
-                self.result.reference = self.result.reference or "stored outputs"
-
-    def _ask(self, references: Sequence[Reference], inputs: Sequence[Data]) -> list[Data]:
-        failures = []
-        for reference in references:
-            try:
-                outputs = list(reference.run(inputs))
-            except (MemoryError, SkipCase):
-                raise
-            except Exception as error:
-                failures.append((reference.name, str(error) or type(error).__name__))
+                self.result.reference = self.result.reference or expected.STORED
                 continue
+            with self.stage(Stage.REFERENCE):
+                reference, outputs = expected.ask(subject.references, data.inputs)
+                if self._settings.time_inference and not self._expected:
+                    self.result.timings["reference_inference"] = best_time(
+                        partial(reference.run, data.inputs)
+                    )
+            self._expected.append(outputs)
             self.result.reference = reference.name
-            if self._settings.time_inference and not self._expected:
-                self.result.timings["reference_inference"] = best_time(partial(reference.run, inputs))
-            return outputs
-        if not failures:
-            raise Failure("no reference", "the case has neither stored outputs nor a reference")
-        message = "\n".join(f"{name}: {shorten(text, 1500)}" for name, text in failures)
-        name, text = failures[0]
-        outcome = Outcome.OUT_OF_MEMORY if says_out_of_memory(message) else Outcome.ERROR
-        raise Failure(f"{name}: {generalise(text, keep_quoted=False)}", message, outcome)
 
-    def _raise_if_unsupported(self, subject: Subject) -> None:
-        """An op that the reference does not know either is better reported as what it is."""
+    def _import(self, model: Model) -> list[Build]:
         try:
-            with self.stage(Stage.IMPORT):
-                import_model(subject.model, self.task.config, self.folder)
+            return [self._build(model, range(len(self._inputs)), "any")]
         except Failure as failure:
-            if failure.outcome == Outcome.UNSUPPORTED:
+            if not (failure.needs_shapes and self._inputs):
                 raise
-        self.result.stage = Stage.REFERENCE
+            builds: list[Build] = []
+            for numbers, shapes in _runs_of_equal_shapes(self._inputs):
+                if (fixed := model.specialised(shapes)) is None:
+                    raise
+                self.result.specialised = True
+                builds.append(self._build(fixed, numbers, str(numbers.start)))
+            return builds
 
-    def check(self, binary: Binary) -> None:
-        """Runs and compares every data set. Only this can make a pass. Raises Failure."""
-        self._outputs, self.result.max_error = [], None
-        if reason := self._why_not_run():
-            self.result.outcome, self.result.stage = Outcome.COMPILED, Stage.COMPILE
-            self.result.message = reason
+    def _build(self, model: Model, data_sets: range, name: str) -> Build:
+        folder = self.folder / name
+        folder.mkdir(parents=True)
+        return Build(self._backend.import_model(model, folder), data_sets, folder)
+
+    def check(self, build: Build, compiled: Any) -> None:
+        """Runs a compiled build on its data sets, and has each judged. Raises Failure."""
+        if not build.data_sets.start:
+            self._outputs = []
+            self._judge.start_over()
+            self.result.module_size, self.result.dispatches = self._backend.measure(compiled)
+        if self._why_not_run:
             return
         with self.stage(Stage.RUN):
-            function = self._target.load(binary, self.module)
-        weak = []
-        for index, inputs in enumerate(self._inputs):
-            self._data_set = index
+            function = self._backend.load(compiled, build.imported)
+        for number in build.data_sets:
+            inputs = self._inputs[number]
+            if number != build.data_sets.start and self.result.artifacts:
+                self.keep_artifacts(build, number)
+            with self.stage(Stage.RUN), _dirty_memory():
+                self._outputs.append(list(function(_copied(inputs))))
+            if not self.task.as_reference:
+                with self.stage(Stage.COMPARE):
+                    self._judge.check(number, inputs, self._outputs[-1], self._expected[number])
+        if self._settings.time_inference and not build.data_sets.start:
             with self.stage(Stage.RUN):
-                arguments = self.module.convention.pack(inputs)
-                with _dirty_memory():
-                    self._outputs.append(self.module.convention.unpack(function(arguments)))
-            with self.stage(Stage.COMPARE):
-                weak.append(self._compare(inputs, self._outputs[-1], self._expected[self._data_set]))
-        if self._settings.time_inference:
-            with self.stage(Stage.RUN):
-                arguments = self.module.convention.pack(self._inputs[0])
-                self.result.timings["inference"] = best_time(partial(function, arguments))
-        self.result.outcome, self.result.stage, self.result.weak = Outcome.PASS, Stage.COMPARE, all(weak)
+                self.result.timings["inference"] = best_time(partial(function, _copied(self._inputs[0])))
 
-    def _compare(self, inputs: Sequence[Data], actual: list[Data], expected: list[Data]) -> bool:
-        """Whether the match is weak."""
-        comparison = compare(actual, expected, self._tolerance, values=self._property is None)
-        if comparison.max_error is not None:
-            self.result.max_error = max(comparison.max_error, self.result.max_error or 0.0)
-        signature, message = comparison.signature, comparison.message
-        if comparison.ok and self._property and (wrong := self._property.check(inputs, actual, expected)):
-            signature, message = f"property fails: {self._property.name}", wrong
-        elif comparison.ok:
-            return comparison.weak
-        which = f"data set {self._data_set}: " if len(self._inputs) > 1 else ""
-        raise Failure(signature, which + message, Outcome.MISMATCH)
-
-    def keep_artifacts(self) -> None:
-        """Called before the compiler is, since a crash leaves no chance afterwards."""
-        if self._settings.out is None:
+    def keep_artifacts(self, build: Build, number: int | None = None) -> None:
+        """Called before the compiler is, and before each run, since a crash leaves no chance afterwards."""
+        if self._settings.out is None or self.task.as_reference:
             return
-        relative = artifacts.relative_folder(self.result.case, self.result.config)
-        source, commands = artifacts.write(
-            self._settings.out.absolute() / relative, self.module, self._target, self._stock_data()
-        )
-        self.result.artifacts, self.result.reproduce = relative, commands or self._rerun
-        self.result.rerun = self._rerun
-        if self._settings.dump_ir:
-            self._announce(self.result)
-            self._target.dump_ir(source, source.with_name(artifacts.IR_DUMP))
+        out, relative = self._settings.out.absolute(), artifacts.relative_folder(*self.task.key)
+        at = build.data_sets.start if number is None else number
+        inputs = self._inputs[at] if self._expected else None
+        outputs = self._expected[at] if self._expected and self._judge.compares_values else None
+        if number is None:
+            artifacts.make_empty(out / relative)
+        commands = self._backend.write_artifacts(build.imported, out / relative, inputs, outputs)
+        if artifacts.seal(out / relative):
+            self.result.artifacts, self.result.rerun = relative, self._rerun
+            self.result.reproduce = artifacts.command_text(commands, out) or self._rerun
+            if self._settings.dump_ir and number is None:
+                self._announce(self.result)
+                self._backend.dump_ir(out / relative)
 
-    def _stock_data(self) -> tuple[list[np.ndarray], list[np.ndarray]] | None:
-        if not self._expected:
-            return None
-        try:
-            arguments = self.module.convention.pack(self._inputs[self._data_set])
-        except Exception:  # the run stage reports it
-            return None
-        expected = self._expected[self._data_set]
-        tensors = [value for value in expected if isinstance(value, np.ndarray)]
-        comparable = self._property is None and len(tensors) == len(expected) == len(self.module.result_types)
-        return arguments, tensors if comparable else []
-
-    def finish(self, failure: Failure | None, *, want_outputs: bool) -> Evaluation:
+    def finish(self, failure: Failure | None) -> Evaluation:
+        """With no failure, every build has been through `check`."""
         result, settings = self.result, self._settings
         if failure is not None:
-            if self._data_set and result.artifacts:
-                self.keep_artifacts()
-            result.outcome, result.stage = failure.outcome, failure.stage or result.stage
-            result.signature, result.message = failure.signature, failure.message
-            if result.stage in (Stage.RUN, Stage.COMPARE) or result.outcome == Outcome.CRASH:
-                result.signature = with_ops(result.signature, result.ops)
-        elif settings.out and result.artifacts and not (settings.keep or settings.dump_ir):
+            names_no_op = failure.stage in (Stage.RUN, Stage.COMPARE) or failure.outcome == Outcome.CRASH
+            result.fail(failure, name_ops=names_no_op)
+        elif self._why_not_run:
+            result.outcome, result.stage, result.message = Outcome.COMPILED, Stage.COMPILE, self._why_not_run
+        else:
+            assert len(self._outputs) == len(self._inputs)
+            result.outcome, result.stage, result.weak = Outcome.PASS, Stage.COMPARE, self._judge.weak
+        if (
+            not result.outcome.failed
+            and settings.out
+            and result.artifacts
+            and not (settings.keep or settings.dump_ir)
+        ):
             artifacts.remove(settings.out / result.artifacts)
             result.artifacts, result.reproduce = "", self._rerun
-        return Evaluation(result, self._outputs, self._expected) if want_outputs else Evaluation(result)
+        return (
+            Evaluation(result, self._outputs, self._expected)
+            if self.task.want_outputs
+            else Evaluation(result)
+        )
+
+
+def _runs_of_equal_shapes(data_sets: Sequence[Sequence[Data]]) -> Iterator[tuple[range, list[Any]]]:
+    start = 0
+    for shapes, run in itertools.groupby([getattr(x, "shape", None) for x in inputs] for inputs in data_sets):
+        yield range(start, start := start + len(list(run))), shapes
+
+
+def _copied(inputs: Sequence[Data]) -> Sequence[Data]:
+    """A backend may write to its inputs, which a property check or an expected output may share."""
+    return copy.deepcopy(list(inputs))
 
 
 @contextmanager
@@ -222,23 +251,3 @@ def _dirty_memory() -> Iterator[None]:
     finally:
         if _MALLOPT:
             _MALLOPT(_M_PERTURB, 0)
-
-
-def _as_failure(error: BaseException) -> Failure:
-    text = str(error)
-    if isinstance(error, SkipCase):
-        return Failure("", text, Outcome.SKIPPED)
-    if isinstance(error, MemoryError) or says_out_of_memory(text):
-        return Failure("allocation failed", f"an allocation failed: {text}", Outcome.OUT_OF_MEMORY)
-    if isinstance(error, LoadError | UsageError):
-        cause = text.partition(": ")[2] if _starts_with_file(text) else text
-        outcome = Outcome.UNSUPPORTED if isinstance(error, UndefinedOp) else Outcome.ERROR
-        return Failure(generalise(cause, keep_quoted=False), shorten(text), outcome)
-    kind, frame = type(error).__name__, traceback.extract_tb(error.__traceback__)[-1]
-    place = f"raised in {frame.name}, {frame.filename}:{frame.lineno}"
-    return Failure(f"{kind}: {generalise(text, keep_quoted=False)}", f"{kind}: {shorten(text)}\n{place}")
-
-
-def _starts_with_file(message: str) -> bool:
-    start, separator, _ = message.partition(": ")
-    return bool(separator) and ("/" in start or "\\" in start or "." in start[-8:])

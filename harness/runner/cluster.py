@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -13,23 +12,25 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
+from harness.core.case_files import absolute
 from harness.core.errors import UsageError
 from harness.core.files import reporting_os_errors
-from harness.core.results import Result
-from harness.runner import Settings, Task, identity, remote
-from harness.runner.artifacts import shell_line
-from harness.runner.local_files import absolute, files_of, with_paths
-from harness.runner.machines import USABLE_SHARE, Machine, MachineLost
+from harness.core.toolchain import differences
+from harness.runner import remote
+from harness.runner.jobs import Job
+from harness.runner.local_files import files_of, with_paths
+from harness.runner.messages import Evaluation
+from harness.runner.schedule import Machine, MachineLost
+from harness.runner.settings import USABLE_SHARE, Settings
 
 CONNECT_SECONDS = 10
 WAIT_SECONDS = 120  # for a worker, while there is none
 _POLL_SECONDS = 0.5
 _PIECE_BYTES = 32 << 20
-_NEXT_COMMAND = " &&\n"
 
 
 class Cluster:
-    """Use it as a context manager. `jobs`, `budget` and `memory_limit` hold for each worker."""
+    """Use it as a context manager. `jobs`, `memory_limit` and the settings' budget hold for each worker."""
 
     def __init__(
         self,
@@ -38,12 +39,11 @@ class Cluster:
         tell: Callable[[str], None],
         *,
         jobs: int | None = None,
-        budget: int | None = None,
         memory_limit: int | None = None,
     ) -> None:
         self._address, self._settings, self._tell = address, settings, tell
-        self._jobs, self._budget, self._memory_limit = jobs, budget, memory_limit
-        self._toolchain = identity.toolchain()
+        self._jobs, self._memory_limit = jobs, memory_limit
+        self._toolchain = remote.toolchain()
         self._workers: dict[str, _Worker] = {}
         self._refused: dict[str, str] = {}  # the reason, by address
         self._ever_served = False
@@ -96,11 +96,11 @@ class Cluster:
     def _admit(self, address: str, threads: int) -> None:
         try:
             toolchain, memory = _call(self._client, address, remote.describe)
-            if differences := identity.differences(toolchain, self._toolchain):
-                self._refuse(address, f"its toolchain differs: {differences}")
+            if changed := differences(toolchain, self._toolchain):
+                self._refuse(address, f"its toolchain differs: {changed}")
                 return
             slots = min(threads, self._jobs or threads)
-            budget = self._budget or int(memory * USABLE_SHARE)
+            budget = self._settings.memory_budget or int(memory * USABLE_SHARE)
             worker = _Worker(self._client, address, self._settings, slots, budget, self._memory_limit)
         except MachineLost:
             return  # if it is still listed next time, it is asked again
@@ -150,29 +150,32 @@ class _Worker(Machine):
             if self._address in self._client.nthreads():
                 self._call(remote.close_session)
 
-    def run(self, tasks: Sequence[Task], memory: int) -> list[Result]:
+    def run(self, job: Job, memory: int) -> list[Evaluation]:
         """A job's results count only once all of it has arrived, so none can come twice."""
-        job = uuid.uuid4().hex
+        key = uuid.uuid4().hex
         try:
-            for pieces in _in_pieces(sorted({file for task in tasks for file in files_of(task)})):
-                self._call(remote.append_pieces, job, pieces)
-            answer = self._answer(job, [with_paths(task, absolute) for task in tasks], memory)
+            for pieces in _in_pieces(sorted({file for task in job.tasks for file in files_of(task)})):
+                self._call(remote.append_pieces, key, pieces)
+            tasks = [with_paths(task, absolute) for task in job.tasks]
+            answer = self._answer(key, replace(job, tasks=tasks), memory)
             for name, size in answer.artifacts.items():
                 self._bring(name, size)
         except MachineLost:
             self.lost = True
             raise
-        return [_as_if_run_here(result, answer, self._out) for result in answer.results]
+        return answer.evaluations
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return _call(self._client, self._address, function, self._token, *arguments)
 
-    def _answer(self, job: str, tasks: list[Task], memory: int) -> remote.Answer:
+    def _answer(self, key: str, job: Job, memory: int) -> remote.Answer:
         """The job is tied to this worker, since Dask would move it to one that has not been checked."""
         from distributed import KilledWorker
 
-        arguments = (self._token, job, tasks, memory)
-        future = self._client.submit(remote.run_job, *arguments, key=f"sweep-{job}", workers=[self._address])
+        arguments = (self._token, key, job, memory)
+        future = self._client.submit(
+            remote.run_job, *arguments, key=f"harness-{key}", workers=[self._address]
+        )
         try:
             while not self.lost:
                 with suppress(TimeoutError):
@@ -207,14 +210,3 @@ def _in_pieces(files: Sequence[Path]) -> Iterator[list[tuple[Path, bytes]]]:
                 message, room = [], _PIECE_BYTES
     if message:
         yield message
-
-
-def _as_if_run_here(result: Result, answer: remote.Answer, out: Path) -> Result:
-    def local(text: str) -> str:
-        return text.replace(answer.out, str(out)).replace(answer.mirror, "")
-
-    if answer.out in result.reproduce:  # word by word, as our folder may need quotes
-        commands = [shlex.split(command) for command in result.reproduce.split(_NEXT_COMMAND)]
-        result.reproduce = _NEXT_COMMAND.join(shell_line(list(map(local, words))) for words in commands)
-    result.message = local(result.message)
-    return result

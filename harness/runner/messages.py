@@ -5,33 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from harness.backends.config import Config
 from harness.core.case import Case, Data
+from harness.core.config import Config
 from harness.core.results import Outcome, Result, Stage
-from harness.runner.artifacts import rerun_command
-
-
-@dataclass(frozen=True)
-class Task:
-    case: Case
-    config: Config
-    alone: bool = False  # kept out of batches, as a known failure is
-    memory_limit: int | None = None  # its share of a budget, in place of the settings' limit
-
-    @property
-    def name(self) -> str:
-        return self.case.id.rpartition("/")[2]
-
-    def blank_result(self, rerun_options: Sequence[str]) -> Result:
-        case, config = self.case, self.config.name
-        rerun = rerun_command(case, config, rerun_options)
-        return Result(case.id, config, Outcome.ERROR, Stage.LOAD, case.suite, case.variant, reproduce=rerun)
-
-
-@dataclass(frozen=True)
-class Job:
-    tasks: list[Task]  # all on the worker's config
-    want_outputs: bool = False
+from harness.core.text import shell_line
 
 
 @dataclass
@@ -44,10 +21,33 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
+class Task:
+    case: Case
+    config: Config
+    alone: bool = False  # kept out of batches, as a known failure is
+    want_outputs: bool = False  # its Evaluation comes back with the values
+    as_reference: bool = False  # it is run for its outputs, which are compared with nothing
+    answer: Evaluation | None = field(default=None, compare=False)  # of the case on the reference config
+
+    @property
+    def name(self) -> str:
+        return self.case.id.rpartition("/")[2]
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.case.id, self.config.name
+
+    def blank_result(self, rerun_options: Sequence[str]) -> Result:
+        case, config = self.case, self.config.name
+        rerun = shell_line(["harness", "run", case.target or case.id, "-c", config, *rerun_options])
+        return Result(case.id, config, Outcome.ERROR, Stage.LOAD, case.suite, case.variant, reproduce=rerun)
+
+
+@dataclass(frozen=True)
 class Began:
     """A stage starts. Should the worker die, `draft` is the result, but for the cause."""
 
-    position: int | None  # in the job; None while a batch compiles
+    position: int | None  # in the list of tasks; None while a batch compiles
     draft: Result | None = None
 
 

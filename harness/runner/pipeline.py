@@ -1,4 +1,4 @@
-"""A worker's way through a list of cases: each prepared alone, small ones compiled together.
+"""A worker's way through a list of cases: each is prepared alone, and small ones are compiled together.
 
 A batch can only ever give a pass. Whatever goes wrong in one is tried again alone, and that counts.
 """
@@ -9,17 +9,17 @@ import gc
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from harness.core.backend import BatchFailure, Binary, Failure, Target
-from harness.core.results import Stage
-from harness.core.reuse import keeping_in
-from harness.runner.attempt import Attempt
-from harness.runner.cache import CompileCache
-from harness.runner.messages import Began, Finished, Job
+from harness.core.backend import Backend, BatchFailure, Binary
+from harness.core.failure import Failure, Stage
+from harness.core.store import keeping_in
+from harness.runner.attempt import Attempt, Build
+from harness.runner.cache import CompileCache, run_store
+from harness.runner.messages import Began, Finished, Task
 from harness.runner.settings import Settings
 
 _MAX_BYTES_IN_BATCH = 256 << 10  # a larger module gains nothing from sharing the compiler's fixed costs
@@ -31,50 +31,49 @@ _COLLECT_FROM_BYTES = 16 << 20
 class _Item:
     position: int
     attempt: Attempt
-    key: str = ""
+    keys: Sequence[str] = ()  # in the cache, for each build
 
 
 class Pipeline:
     def __init__(
-        self, target: Target, settings: Settings, scratch: Path, send: Callable[[Began | Finished], None]
+        self, backend: Backend, settings: Settings, scratch: Path, send: Callable[[Began | Finished], None]
     ) -> None:
-        self._target, self._settings, self._scratch, self._send = target, settings, scratch, send
-        self._exports = CompileCache(settings.cache_limit) if settings.cache else None
-        self._cache = self._exports if target.identity() else None
+        self._backend, self._settings, self._scratch, self._send = backend, settings, scratch, send
+        self._store = run_store(settings.cache_limit) if settings.cache else None
+        self._cache = CompileCache(self._store, backend) if self._store and backend.identity() else None
 
-    def run(self, job: Job) -> None:
-        self._job, self._folder = job, Path(tempfile.mkdtemp(dir=self._scratch))
+    def run(self, tasks: Sequence[Task]) -> None:
+        self._folder = Path(tempfile.mkdtemp(dir=self._scratch))
         try:
-            waiting = [item for position in range(len(job.tasks)) if (item := self._start(position))]
+            waiting = [item for position, task in enumerate(tasks) if (item := self._start(position, task))]
             self._compile_together(waiting)
         finally:
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _start(self, position: int) -> _Item | None:
+    def _start(self, position: int, task: Task) -> _Item | None:
         """Takes a case to its end, or gives it back to wait for the batch."""
+        folder = self._folder / str(position)
         attempt = Attempt(
-            self._job.tasks[position],
-            self._target,
-            self._settings,
-            self._folder / str(position),
-            announce=lambda draft: self._send(Began(position, draft)),
+            task, self._backend, self._settings, folder, lambda draft: self._send(Began(position, draft))
         )
         item = _Item(position, attempt)
         try:
-            with keeping_in(self._exports):
+            with keeping_in(self._store):
                 attempt.prepare()
         except Failure as failure:
             self._finish(item, failure)
             return None
-        if attempt.module.path.stat().st_size > _COLLECT_FROM_BYTES:
+        sources = [source for build in attempt.builds if (source := self._backend.source_of(build.imported))]
+        size = sum(source.stat().st_size for source in sources)
+        if size > _COLLECT_FROM_BYTES:
             gc.collect()  # the importer's graphs have cycles, and hold the weights until then
-        if self._cache:
-            item.key = self._cache.key(attempt.module.path, self._target.identity())
-        known = self._cached(item, shared=False)
-        if isinstance(known, Failure) or not self._may_share(attempt):
-            self._alone(item, known)
-        elif binary := known or self._cached(item, shared=True):
-            self._check_hopefully(item, binary)
+        item.keys = [self._cache.key(source) for source in sources] if self._cache else ()
+        if not self._may_share(attempt) or len(sources) != 1 or size > _MAX_BYTES_IN_BATCH:
+            self._alone(item)
+        elif isinstance(known := self._cached(item) or self._cached(item, shared=True), Binary):
+            self._check_hopefully(item, known)
+        elif known is not None:
+            self._alone(item)
         else:
             return item
         return None
@@ -82,10 +81,14 @@ class Pipeline:
     def _may_share(self, attempt: Attempt) -> bool:
         settings = self._settings
         wanted = settings.batch > 1 and not (attempt.task.alone or settings.keep or settings.dump_ir)
-        return wanted and self._target.can_batch and attempt.module.path.stat().st_size <= _MAX_BYTES_IN_BATCH
+        return wanted and self._backend.can_batch
 
-    def _cached(self, item: _Item, *, shared: bool) -> Binary | Failure | None:
-        known = self._cache.get(item.key, self._folder, shared=shared) if self._cache else None
+    def _cached(self, item: _Item, build: int = 0, *, shared: bool = False) -> Binary | Failure | None:
+        known = (
+            self._cache.get(item.keys[build], self._folder, shared=shared)
+            if self._cache and item.keys
+            else None
+        )
         item.attempt.result.cached = known is not None
         return known
 
@@ -95,15 +98,15 @@ class Pipeline:
                 self._alone(item)
             return
         self._send(Began(None))
-        out, start = Path(tempfile.mkdtemp(dir=self._folder), "batch.vmfb"), time.perf_counter()
+        modules, start = [item.attempt.builds[0].imported for item in items], time.perf_counter()
         try:
-            binaries = self._target.compile_batch([item.attempt.module for item in items], out)
+            binaries = self._backend.compile_batch(modules, Path(tempfile.mkdtemp(dir=self._folder)))
         except BatchFailure as failure:
             self._split(items, failure)
             return
         share = (time.perf_counter() - start) / len(items)
         if self._cache:
-            self._cache.put({item.key: binary for item, binary in zip(items, binaries, strict=True)})
+            self._cache.put({item.keys[0]: binary for item, binary in zip(items, binaries, strict=True)})
         for item, binary in zip(items, binaries, strict=True):
             item.attempt.add_time(Stage.COMPILE, share)
             self._check_hopefully(item, binary)
@@ -118,45 +121,44 @@ class Pipeline:
         self._compile_together(rest[:middle])
         self._compile_together(rest[middle:])
 
-    def _check_hopefully(self, item: _Item, binary: Binary | Failure) -> None:
+    def _check_hopefully(self, item: _Item, binary: Binary) -> None:
         """The quick way, which writes no artifacts and can end only in a pass."""
-        with suppress(Failure):
-            if isinstance(binary, Binary):
-                item.attempt.check(binary)
-                self._finish(item, None)
-                return
-        self._alone(item, self._cached(item, shared=False))
+        try:
+            item.attempt.check(item.attempt.builds[0], binary)
+        except Failure:
+            self._alone(item)
+        else:
+            self._finish(item, None)
 
-    def _alone(self, item: _Item, compiled: Binary | Failure | None = None) -> None:
+    def _alone(self, item: _Item) -> None:
         attempt = item.attempt
         try:
-            with attempt.stage(Stage.COMPILE):
-                attempt.keep_artifacts()
-            if isinstance(compiled, Failure):
-                raise compiled
-            with attempt.stage(Stage.COMPILE):
-                binary = compiled or self._compile(item)
-            attempt.check(binary)
+            for number, build in enumerate(attempt.builds):
+                with attempt.stage(Stage.COMPILE):
+                    attempt.keep_artifacts(build)
+                with attempt.stage(Stage.COMPILE):
+                    compiled = self._compile(item, number, build)
+                attempt.check(build, compiled)
         except Failure as failure:
             self._finish(item, failure)
         else:
             self._finish(item, None)
 
-    def _compile(self, item: _Item) -> Binary:
-        try:
-            binary = self._target.compile(item.attempt.module, item.attempt.folder / "module.vmfb")
-        except Failure as failure:
-            self._remember(item, failure)
-            raise
-        if self._cache:
-            self._cache.put({item.key: binary})
-        return binary
-
-    def _remember(self, item: _Item, failure: Failure) -> None:
-        if self._cache:
-            self._cache.put_failure(item.key, failure)
+    def _compile(self, item: _Item, number: int, build: Build) -> Any:
+        if self._cache is None or not item.keys:
+            return self._backend.compile(build.imported, build.folder)
+        compiled = self._cached(item, number)
+        if isinstance(compiled, Failure):
+            raise compiled
+        if compiled is None:
+            try:
+                compiled = self._backend.compile(build.imported, build.folder)
+            except Failure as failure:
+                self._cache.put_failure(item.keys[number], failure)
+                raise
+            self._cache.put({item.keys[number]: compiled})
+        return compiled
 
     def _finish(self, item: _Item, failure: Failure | None) -> None:
-        evaluation = item.attempt.finish(failure, want_outputs=self._job.want_outputs)
-        self._send(Finished(item.position, evaluation))
+        self._send(Finished(item.position, item.attempt.finish(failure)))
         shutil.rmtree(item.attempt.folder, ignore_errors=True)

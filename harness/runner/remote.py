@@ -11,30 +11,31 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from harness.core.results import Result
-from harness.runner import Pool, Settings, Task, identity
+from harness.core.results import current_run_info
+from harness.runner import resume
+from harness.runner.jobs import Job
 from harness.runner.local_files import with_paths
-from harness.runner.machines import MachineLost, run_within
-from harness.runner.settings import total_memory
+from harness.runner.messages import Evaluation
+from harness.runner.schedule import MachineLost
+from harness.runner.settings import Settings, total_memory
+from harness.runner.workers import Workers
 
 _IDLE_SECONDS = 900  # after which the client is taken to have been killed
 
 
 @dataclass(frozen=True)
 class Answer:
-    results: list[Result]
+    evaluations: list[Evaluation]
     artifacts: dict[str, int]  # the size of each file, by its path in the run's folder
-    out: str  # the run's folder on the worker
-    mirror: str  # and the folder that stood for the root of the client's disk
 
 
 class _Session:
-    """One sweep's folder and pool. Both are cleared when idle, and made again when needed."""
+    """One run's folder and workers. Both are cleared when idle, and made again when needed."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._lock, self._users = settings, threading.RLock(), 0
         self._folder: Path | None = None
-        self._pool: Pool | None = None
+        self._workers: Workers | None = None
         self._timer: threading.Timer | None = None
 
     @contextmanager
@@ -42,7 +43,7 @@ class _Session:
         with self._lock:
             self._users += 1
             self._stop_timer()
-            folder = self._folder = self._folder or Path(tempfile.mkdtemp(prefix="harness-sweep-"))
+            folder = self._folder = self._folder or Path(tempfile.mkdtemp(prefix="harness-cluster-"))
         try:
             yield folder
         finally:
@@ -53,19 +54,19 @@ class _Session:
                     self._timer.daemon = True
                     self._timer.start()
 
-    def pool(self, out: Path) -> Pool:
+    def workers(self, out: Path) -> Workers:
         with self._lock:
-            self._pool = self._pool or Pool(replace(self._settings, out=out))
-            return self._pool
+            self._workers = self._workers or Workers(replace(self._settings, out=out))
+            return self._workers
 
     def clear(self) -> None:
         with self._lock:
             self._stop_timer()
-            if self._pool:
-                self._pool.close()
+            if self._workers:
+                self._workers.close()
             if self._folder:
                 shutil.rmtree(self._folder, ignore_errors=True)
-            self._pool = self._folder = None
+            self._workers = self._folder = None
 
     def _stop_timer(self) -> None:
         if self._timer:
@@ -81,10 +82,14 @@ def _session(token: str) -> _Session:
     return _SESSIONS[token]
 
 
+def toolchain() -> dict[str, str]:
+    return resume.identity(current_run_info((), {}))
+
+
 def describe(dask_worker: Any) -> tuple[dict[str, str], int]:
     """The toolchain, and the bytes of memory that are this worker's."""
     total = total_memory()
-    return identity.toolchain(), min(total, dask_worker.memory_manager.memory_limit or total)
+    return toolchain(), min(total, dask_worker.memory_manager.memory_limit or total)
 
 
 def open_session(token: str, settings: Settings) -> None:
@@ -96,28 +101,36 @@ def close_session(token: str) -> None:
         session.clear()
 
 
-def append_pieces(token: str, job: str, pieces: Sequence[tuple[Path, bytes]]) -> None:
+def append_pieces(token: str, key: str, pieces: Sequence[tuple[Path, bytes]]) -> None:
     """Files arrive in pieces, so that no message holds a whole model."""
     with _session(token).folder() as folder:
         for path, piece in pieces:
-            file = _mirrored(folder / job, path)
+            file = _mirrored(folder / key, path)
             file.parent.mkdir(parents=True, exist_ok=True)
             with file.open("ab") as stream:
                 stream.write(piece)
 
 
-def run_job(token: str, job: str, tasks: Sequence[Task], memory: int) -> Answer:
+def run_job(token: str, key: str, job: Job, memory: int) -> Answer:
     session = _session(token)
     with session.folder() as folder:
-        out, mirror = folder / "out", folder / job
+        out, mirror = folder / "out", folder / key
         try:
-            here = [with_paths(task, lambda path: _mirrored(mirror, path)) for task in tasks]
-            results = list(run_within(session.pool(out), here, memory))
+            tasks, workers = (
+                [with_paths(t, lambda path: _mirrored(mirror, path)) for t in job.tasks],
+                session.workers(out),
+            )
+            workers.preload(tasks)
+            evaluations = list(workers.run(replace(job, tasks=tasks), memory))
         finally:
             shutil.rmtree(mirror, ignore_errors=True)
-        files = [file for r in results if r.artifacts for file in (out / r.artifacts).glob("*")]
-        sizes = {file.relative_to(out).as_posix(): file.stat().st_size for file in files}
-        return Answer(results, sizes, str(out), str(mirror))
+        results = [evaluation.result for evaluation in evaluations]
+        for result in results:  # the client knows these files by their own paths
+            result.message = result.message.replace(str(mirror), "")
+        files = [
+            file for r in results if r.artifacts for file in (out / r.artifacts).rglob("*") if file.is_file()
+        ]
+        return Answer(evaluations, {file.relative_to(out).as_posix(): file.stat().st_size for file in files})
 
 
 def take_piece(token: str, name: str, offset: int, size: int) -> bytes:

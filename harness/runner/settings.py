@@ -7,10 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.core.config import Config
+
 GIB = 1 << 30
 DEFAULT_TIMEOUT = 120.0
 DEFAULT_BATCH = 32
 DEFAULT_CACHE_LIMIT = 4 * GIB
+USABLE_SHARE = 0.8  # of a machine's memory, when no budget is given
 
 
 def available_cores() -> int:
@@ -30,6 +33,10 @@ def total_memory() -> int:
     return total
 
 
+def usable_memory() -> int:
+    return int(total_memory() * USABLE_SHARE)
+
+
 @dataclass(frozen=True)
 class Settings:
     jobs: int = 1
@@ -43,4 +50,10 @@ class Settings:
     keep: bool = False  # passes do too
     dump_ir: bool = False  # also keep the IR after each pass
     time_inference: bool = False  # time a second call of the module and of the reference
+    memory_budget: int | None = None  # bytes, for all the workers that run at once; see `budget`
+    reference: Config | None = None  # the config whose outputs are the expected ones
     rerun_options: tuple[str, ...] = ()  # what `harness run` needs beside case and config, to reproduce
+
+    def budget(self) -> int:
+        """Unless one is given, most of this machine's memory, and never less than one worker may have."""
+        return self.memory_budget or max(usable_memory(), self.memory_limit)

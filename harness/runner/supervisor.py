@@ -10,19 +10,18 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from harness.backends.config import Config
-from harness.backends.mlir.diagnostics import death
-from harness.core.backend import Failure
+from harness.core.config import Config
 from harness.core.errors import UsageError
+from harness.core.failure import Failure, Kind, death, out_of_memory
 from harness.core.results import Outcome, Result, Stage
 from harness.runner.launch import Spawner
-from harness.runner.messages import Began, Finished, Idle, Importing, Job
+from harness.runner.messages import Began, Finished, Idle, Importing, Task
 from harness.runner.settings import GIB, Settings
 
 _POLL_SECONDS = 0.1
@@ -41,7 +40,7 @@ class Worker:
         self.config, self._settings, self._spawner = config, settings, spawner
         self.used = False
         self.ran_wrong_code = False  # which may have written where it should not
-        self._share: int | None = None
+        self._share = settings.memory_limit
         self._child = spawner.start()
         self._process = psutil.Process(self._child.pid)
         self._folder = Path(tempfile.mkdtemp(dir=scratch))
@@ -51,7 +50,7 @@ class Worker:
         self._lock = threading.Lock()
         self._children_bytes, self._children_seen = 0, time.monotonic()
         # Finding children means reading the whole process table, and few but a user's compiler are large.
-        self._children_seconds = 0.5 if config.compiler else 2.0
+        self._children_seconds = 0.5 if config.backend.programs() else 2.0
         threading.Thread(target=self._read_events, daemon=True).start()
 
     def set_up(self) -> None:
@@ -64,10 +63,10 @@ class Worker:
         if problem:
             raise UsageError(f"config {self.config.name}: {problem.removeprefix(_BAD_FLAG)}")
 
-    def run(self, job: Job) -> Iterator[Finished]:
-        """Raises WorkerLost, after which this worker is of no more use."""
-        self.used, self._share = True, job.tasks[0].memory_limit
-        self._send(job)
+    def run(self, tasks: Sequence[Task], memory: int) -> Iterator[Finished]:
+        """`memory` is its share of the budget. Raises WorkerLost, which is the end of this worker."""
+        self.used, self._share = True, memory
+        self._send(tasks)
         current, since = Began(0), time.monotonic()
         peaks: dict[int | None, int] = {}
         while True:
@@ -75,8 +74,8 @@ class Worker:
                 event = self._events.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 event = ...
-            memory = self._memory()
-            peaks[current.position] = max(memory, peaks.get(current.position, 0))
+            used = self._memory()
+            peaks[current.position] = max(used, peaks.get(current.position, 0))
             if isinstance(event, Idle):
                 return
             if isinstance(event, Began):
@@ -90,28 +89,27 @@ class Worker:
                 self.ran_wrong_code |= result.outcome.failed and result.stage in (Stage.RUN, Stage.COMPARE)
                 yield event
                 current, since = Began(None), time.monotonic()
-            elif failure := self._died() if event is None else self._over_limit(since, memory):
+            elif failure := self._died() if event is None else self._over_limit(since, used):
                 if current.draft:
                     current.draft.peak_memory = peaks[current.position] or None
                     current.draft.timings[str(current.draft.stage)] = time.monotonic() - since
                 raise WorkerLost(failure, current.position, current.draft)
 
     def _over_limit(self, since: float, memory: int) -> Failure | None:
-        timeout, limit = self._settings.timeout, self._share or self._settings.memory_limit
+        timeout, limit = self._settings.timeout, self._share
         if memory > limit:
-            option = "--memory-budget, --memory-limit" if self._share else "--memory-limit"
+            option = "--memory-limit, --memory-budget"
             message = f"used {memory / GIB:.2f} GiB, over the limit of {limit / GIB:.2f} GiB ({option})"
-            return Failure("over the memory limit", message, Outcome.OUT_OF_MEMORY)
+            return out_of_memory(message, "over the memory limit")
         if time.monotonic() - since > timeout:
-            return Failure("no answer in time", f"stopped after {timeout:g} s (--timeout)", Outcome.TIMEOUT)
+            message = f"stopped after {timeout:g} s (--timeout)"
+            return Failure("no answer in time", message, Outcome.TIMEOUT, kind=Kind.LIMIT)
         return None
 
     @property
     def worn(self) -> bool:
         """Whether it holds so much memory that the next case is better off in a new worker."""
-        if self._share:
-            return True  # the share goes back to the budget
-        return self._memory() > min(_RETIRE_BYTES, self._settings.memory_limit // 2)
+        return self.used and self._memory() > min(_RETIRE_BYTES, self._share // 2)
 
     def _memory(self) -> int:
         with suppress(psutil.Error):

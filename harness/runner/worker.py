@@ -16,11 +16,8 @@ from typing import BinaryIO, NoReturn
 
 import psutil
 
-from harness.backends.config import Config
-from harness.backends.mlir.targets import open_target
 from harness.runner.messages import Began, Idle, Importing
 from harness.runner.pipeline import Pipeline
-from harness.runner.settings import Settings
 
 _WATCH_SECONDS = 0.25
 _SLOW_IMPORTS = (
@@ -57,7 +54,7 @@ class _Channel:
 
 
 def serve(requests: BinaryIO, events: BinaryIO) -> NoReturn:
-    """The first request says how to set up, and each later one is a Job."""
+    """The first request says how to set up, and each later one is a list of tasks."""
     try:
         controller, import_path, folder, log = pickle.load(requests)
         sys.path[:] = import_path
@@ -67,7 +64,7 @@ def serve(requests: BinaryIO, events: BinaryIO) -> NoReturn:
         threading.Thread(target=_watch, args=(controller, channel), daemon=True).start()
         config, settings = pickle.load(requests)
         try:
-            pipeline = _set_up(config, settings, folder, log, channel)
+            pipeline = Pipeline(config.start(log), settings, folder, channel.send)
         except Exception as error:
             channel.send(Idle(str(error) or type(error).__name__))
             raise
@@ -92,15 +89,6 @@ def _redirect_output(log: Path) -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are routine here
-
-
-def _set_up(config: Config, settings: Settings, folder: Path, log: Path, channel: _Channel) -> Pipeline:
-    target = open_target(config, log=log)
-    if config.frontend == "native":
-        from harness.backends.mlir.frontends import prepare_lowering
-
-        prepare_lowering(config)
-    return Pipeline(target, settings, folder, channel.send)
 
 
 def _watch(controller: int, channel: _Channel) -> None:

@@ -8,11 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from harness.backends.config import Config
-from harness.backends.mlir.diagnostics import without_ops
 from harness.core.case import Case
-from harness.core.results import Result, Stage
-from harness.report.totals import Cause
+from harness.core.config import Config
+from harness.core.results import Cause, Result, Stage, fault_of
 from harness.runner import Evaluation
 
 Evaluate: TypeAlias = Callable[[Case, Config], Evaluation]
@@ -22,7 +20,7 @@ DEFAULT_CHECKS = 200
 
 def bug_of(result: Result) -> Cause:
     """What stays the same while a model is cut down around one fault."""
-    return Cause(result.outcome, result.stage, without_ops(result.signature))
+    return Cause(result.outcome, result.stage, fault_of(result).signature)
 
 
 def reached_toolchain(result: Result) -> bool:

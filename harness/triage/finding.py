@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from harness.core.results import Result, current_toolchain
+from harness.core.backend import Repro
+from harness.core.results import Result
 from harness.core.specimen import Specimen
-from harness.triage.blame import Blame
+from harness.core.toolchain import current_toolchain
 from harness.triage.checks import OtherFailure, bug_of
+from harness.triage.evidence import Blame
 
 FORMAT_VERSION = 1
 
@@ -40,7 +42,7 @@ class Finding:
     checks: int = 0
     seconds: float = 0.0
     rerun: str = ""  # the `harness run` command, in the output folder
-    commands: str = ""  # the stock commands, likewise
+    repro: Repro = field(default_factory=Repro)
 
     @property
     def ops(self) -> list[str]:
@@ -71,6 +73,6 @@ class Finding:
             "blame": self.blame and self.blame._asdict(),
             "notes": self.notes,
             "rerun": self.rerun,
-            "commands": self.commands,
+            "commands": self.repro.commands,
             "toolchain": current_toolchain(),
         }

@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.files import write_atomically
-from harness.core.results import Result, Run
-from harness.report.reduced import INDEX_FORMAT
-from harness.report.totals import Cause, group_by_cause
+from harness.core.results import TRIAGE_INDEX_FORMAT, Cause, Result, Run, group_by_cause
 from harness.triage.checks import reached_toolchain
 from harness.triage.finding import Finding
 from harness.triage.output import RECORD
@@ -59,5 +57,5 @@ def write_index(run: Run, out: Path, groups: Sequence[Group]) -> None:
                 }
         entries.append(entry)
     write_atomically(
-        out / "index.json", json.dumps({"format": INDEX_FORMAT, "groups": entries}, indent=2) + "\n"
+        out / "index.json", json.dumps({"format": TRIAGE_INDEX_FORMAT, "groups": entries}, indent=2) + "\n"
     )

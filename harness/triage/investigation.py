@@ -8,16 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.backends.config import Config
 from harness.cases import CaseOptions, discover
 from harness.core import text
 from harness.core.case import Case, Subject
+from harness.core.config import Config
 from harness.core.errors import UsageError
+from harness.core.text import shell_line
 from harness.runner import Evaluation
-from harness.runner.artifacts import shell_line
 from harness.triage import start
-from harness.triage.blame import Blame, assign_blame
 from harness.triage.checks import Budget, Checks, Evaluate, OutOfBudget, bug_of
+from harness.triage.evidence import Blame, assign_blame
 from harness.triage.finding import Finding, Status
 from harness.triage.output import CASE_FOLDER, Output
 from harness.triage.reduction import reduce
@@ -99,7 +99,7 @@ class _Investigation:
             alone = len(search.graph) <= 1 and not search.best.inner_nodes()
             finding.minimal, finding.needs = search.minimal or alone, list(search.needs)
         finding.result = failure.result
-        self._output.write_case(finding.specimen, subject, self._case)
+        self._output.write_case(finding.specimen, subject)
         saved = self._saved_case(subject)
         peers: dict[Config, Evaluation] = {}
         try:
@@ -110,7 +110,8 @@ class _Investigation:
                 finding.blame = self._blame(failure, peers, subject)
         except KeyboardInterrupt:
             finding.status = Status.INTERRUPTED
-        finding.commands = self._output.write_repro(failure.result, [seen.result for seen in peers.values()])
+        results = {config: seen.result for config, seen in peers.items()}
+        finding.repro = self._output.write_repro(self._config, failure.result, results)
 
     def _reduce(self, subject: Subject, failure: Evaluation) -> Status:
         if self._is_intermittent():
@@ -131,7 +132,7 @@ class _Investigation:
 
     def _start_search(self, subject: Subject, failure: Evaluation) -> Search | None:
         """Its first check shows both that the failure repeats, and that rebuilding the model keeps it."""
-        note = "This MLIR has no ONNX or PyTorch graph behind it to cut."
+        note = f"A model in the format '{subject.model.format}' cannot be cut."
         for specimen in start.specimens_of(subject, failure):
             self._finding.original_nodes = len(specimen.graph)
             search = Search(self._checks, Failing(specimen, failure), subject.tolerance, self._options.tries)

@@ -6,11 +6,10 @@ import platform
 import re
 from pathlib import Path
 
-import numpy as np
-
 from harness.core import text
-from harness.core.results import Outcome, current_toolchain
+from harness.core.results import Outcome
 from harness.core.specimen import SMALL_CONSTANT
+from harness.core.toolchain import current_toolchain
 from harness.triage.checks import bug_of
 from harness.triage.finding import Finding, Status
 from harness.triage.picture import picture
@@ -19,8 +18,6 @@ _MAX_OPS = 8
 _MAX_MESSAGE_LINES = 20
 _MAX_MLIR_LINES = 150
 _MAX_LINE = 1000
-_MAX_INLINE = 64  # elements
-_DATA_FILE = re.compile(r"(--\w+=(?:\d+x)*(i1|i8|i16|i32|i64|f16|f32|f64)=)@(\w+\.bin)")
 _STOPS = {
     Status.OUT_OF_BUDGET: "The budget ran out",
     Status.INTERRUPTED: "Triage was interrupted",
@@ -69,7 +66,7 @@ def _facts(finding: Finding) -> list[str]:
     return facts + finding.notes
 
 
-def issue_text(finding: Finding, repro: Path) -> str:
+def issue_text(finding: Finding) -> str:
     parts = [f"# {text.markdown(title(finding))}", text.markdown(" ".join(_facts(finding)))]
     parts += ["## What happens", _block(finding.result.message, _MAX_MESSAGE_LINES)]
     if finding.result.outcome == Outcome.MISMATCH:
@@ -77,11 +74,12 @@ def issue_text(finding: Finding, repro: Path) -> str:
     if finding.specimen:
         parts += ["## Graph", _block(picture(finding.specimen))]
     parts.append("## To reproduce")
-    if repro.exists() and (module := _elided(repro)):
-        parts.append(f"`{repro.name}`, shown without constants of more than {SMALL_CONSTANT} elements:")
-        parts.append(_block(module, _MAX_MLIR_LINES, "mlir"))
-    stock = _DATA_FILE.sub(lambda match: _inlined(match, repro.parent), finding.commands)
-    parts += [_block(command, language="sh") for command in (stock, finding.rerun) if command]
+    if (repro := finding.repro).listing:
+        parts.append(f"`{repro.file}`, shown without constants of more than {SMALL_CONSTANT} elements:")
+        parts.append(_block(repro.listing, _MAX_MLIR_LINES, Path(repro.file).suffix[1:]))
+    parts += [
+        _block(command, language="sh") for command in (repro.commands_to_paste, finding.rerun) if command
+    ]
     if blame := finding.blame:
         parts += [
             f"## Likely cause: {blame.cause}",
@@ -93,15 +91,6 @@ def issue_text(finding: Finding, repro: Path) -> str:
         parts += ["## Other failures met on the way", _table(("failure", "in"), rows)]
     versions = [*current_toolchain().items(), ("platform", f"{platform.system()} {platform.machine()}")]
     return "\n\n".join([*parts, "## Versions", _table(("package", "version"), versions)]) + "\n"
-
-
-def _inlined(argument: re.Match[str], folder: Path) -> str:
-    """A small tensor's values in place of its file, so that the report needs no attachments."""
-    flag, element, file = argument.groups()
-    values = np.fromfile(folder / file, f"{element[0]}{max(int(element[1:]) // 8, 1)}")
-    if values.size > _MAX_INLINE or not np.isfinite(values).all():
-        return argument[0]
-    return flag + ",".join(map(str, values))
 
 
 def _reference(finding: Finding) -> str:
@@ -121,19 +110,3 @@ def _block(content: str, limit: int | None = None, language: str = "text") -> st
         lines = cut + ([f"... {text.count(len(lines) - limit, 'more line')}"] if len(lines) > limit else [])
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", content))])
     return "\n".join([f"{fence}{language}", *lines, fence])
-
-
-def _elided(repro: Path) -> str:
-    """Without locations either, which hold the user's paths."""
-    from iree.compiler import ir
-
-    from harness.formats.mlir import mlir_files
-
-    try:
-        module = mlir_files.parse(repro)
-    except ir.MLIRError:  # of a dialect that only the config's own compiler has
-        return repro.read_text(encoding="utf-8")
-    if not len(module.body.operations):
-        return ""
-    limits = {"large_elements_limit": SMALL_CONSTANT, "large_resource_limit": 16 * SMALL_CONSTANT}
-    return str(module.operation.get_asm(**limits))

@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 
-from harness.core.results import Outcome
+from harness.core.results import Outcome, fault_of
 from harness.triage.search import Search
 
-# An MLIR location, or a node as our own messages and ONNX's checker name it.
-_NAME = re.compile(r'"((?:[^"\\\n]|\\.)+)"|\b(?:node(?: name:|,)?|first) (\S+?)[,:)]*(?=\s|$)')
 _NEIGHBOURS = (2, 8, 32)
 _LEAST_CONTEXT = 4
 
 
 def follow_diagnostic(search: Search) -> None:
-    """Tries the node that the message names, or else all nodes of the op that the signature names."""
-    message = search.failing.evaluation.result.message
-    names = dict.fromkeys(quoted or bare for quoted, bare in _NAME.findall(message))
-    named = next(filter(None, map(search.best.node_named, names)), None)
+    """Tries the node that the failure names, or else all nodes of the ops that it names."""
+    fault = fault_of(search.failing.evaluation.result)
+    named = search.best.node_named(fault.node) if fault.node else None
     if named and _isolate(search, [named], _NEIGHBOURS, "the node that the message names", readers=True):
         return
-    words = {word.removeprefix("torch.") for word in re.findall(r"\w+(?:\.\w+)*", search.bug.signature)}
-    words |= {part for word in words for part in (word.removeprefix("onnx."), word.rpartition(".")[0])}
+    ops = set(fault.ops)
     nodes = search.graph.nodes.values()
-    suspects = [node.name for node in nodes if words & {node.op, *dict(node.inner).values()}]
+    suspects = [node.name for node in nodes if ops & {node.op, *dict(node.inner).values()}]
     if suspects and suspects != [named]:
         _isolate(search, suspects, (), "the op that the message names")
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from harness.core.results import Outcome
+from harness.core.failure import Kind
+from harness.core.results import Outcome, fault_of
 from harness.core.specimen import Specimen
 from harness.triage import locate
 from harness.triage.departure import follow_wrong_values
@@ -38,7 +39,7 @@ def _find_nodes(search: Search) -> None:
         return
     if search.bug.outcome != Outcome.MISMATCH:
         locate.follow_diagnostic(search)
-    elif not search.bug.signature.startswith("property fails"):  # random values cannot be compared
+    elif fault_of(search.failing.evaluation.result).kind != Kind.PROPERTY:  # whose values cannot be compared
         follow_wrong_values(search)
     if _is_diffuse(search):
         return

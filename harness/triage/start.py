@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness.backends.config import Config
-from harness.core.case import Case, Data, MlirModel, Subject, TorchModel
+from harness.core.case import Case, Data, Subject
 from harness.core.compare import compare
+from harness.core.config import Config
 from harness.core.errors import UsageError
 from harness.core.results import Outcome, Stage
 from harness.core.specimen import Specimen
-from harness.formats.torch.handles import TorchCase
 from harness.runner import Evaluation
+from harness.runner.expected import STORED
 from harness.triage.checks import Checks, reached_toolchain
 
 RUNS = 3  # of a model that passes, before triage says so
@@ -32,30 +32,18 @@ def run_as_given(checks: Checks, case: Case) -> Evaluation:
 
 def load(case: Case, config: Config) -> Subject:
     """In this process, so only after a worker has come to no harm by it."""
-    if isinstance(case, TorchCase) and config.rules:
-        from harness.lowering import load_rules
-
-        for spec in config.rules:  # they may define the program's custom ops
-            load_rules(spec)
+    config.load_rules()
     subject = case.load()
     return replace(subject, tolerance=case.tolerance or subject.tolerance)
 
 
 def specimens_of(subject: Subject, failure: Evaluation) -> Iterator[Specimen]:
-    """One for each data set on which it may have failed. None at all for MLIR with no graph behind it."""
-    if isinstance(subject.model, MlirModel):
-        return
+    """One for each data set on which it may have failed. None at all if its format cannot be cut."""
     for index in _suspect_data_sets(failure, len(subject.data_sets)):
         data = subject.data_sets[index]
-        if isinstance(subject.model, TorchModel):
-            from harness.formats.torch.cutting.specimen import torch_specimen
-
-            yield torch_specimen(subject.model.program, data.inputs)
-            continue
-        from harness.formats.onnx.cutting.specimen import onnx_specimen
-
         expected = failure.expected[index] if index < len(failure.expected) else data.expected
-        yield onnx_specimen(subject.model, data.inputs, expected)
+        if specimen := subject.model.specimen(data.inputs, expected):
+            yield specimen
 
 
 def _suspect_data_sets(failure: Evaluation, count: int) -> range:
@@ -70,7 +58,7 @@ def _suspect_data_sets(failure: Evaluation, count: int) -> range:
 def wrong_stored_outputs(specimen: Specimen, failure: Evaluation, subject: Subject) -> str:
     """The reference that agrees with the compiled model, if no reference agrees with the stored outputs."""
     result = failure.result
-    if result.outcome != Outcome.MISMATCH or result.reference != "stored outputs" or result.property_check:
+    if result.outcome != Outcome.MISMATCH or result.reference != STORED or result.property_check:
         return ""
     opinions = specimen.opinions()
 

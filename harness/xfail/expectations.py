@@ -6,7 +6,9 @@ from enum import StrEnum
 from pathlib import Path
 
 from harness.core.errors import UsageError
-from harness.core.results import Outcome, Result, RunInfo, current_architecture
+from harness.core.results import Outcome, Result, RunInfo
+from harness.core.schema import listed
+from harness.core.toolchain import current_architecture
 from harness.xfail.entries import Group, entry_name, list_path, toolchain_changes
 from harness.xfail.listfile import read_list
 
@@ -54,12 +56,14 @@ class Expectations:
         self._toolchains: dict[Path, dict[str, str]] = {}
 
     def judge(self, result: Result) -> Verdict:
-        """Also stores the verdict in the result, and what the list says where the two differ."""
+        """Also stores the verdict in the result, the entry's notes and links, and the entry if it differs."""
         entry = self._entry(result.suite, result.config, result.case)
         verdict = verdict_of(result, entry)
         differs = verdict.unexpected or verdict == Verdict.CHANGED_SIGNATURE
         result.verdict = verdict.value
         result.expected = entry.describe() if entry and differs else ""
+        remarks = entry.remarks if entry else {}
+        result.notes, result.links = (list(listed(remarks.get(key, []))) for key in ("note", "link"))
         return verdict
 
     def explain(self, result: Result) -> str:

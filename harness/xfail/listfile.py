@@ -5,83 +5,84 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+from msgspec import Meta
 
 from harness.core.errors import UsageError
-from harness.core.results import Outcome, Stage, normal_architecture
-from harness.core.schema import check_keys, decode_text, read_toml, suggest
+from harness.core.files import read_text
+from harness.core.results import Outcome, Stage
+from harness.core.schema import (
+    Strings,
+    Table,
+    choose,
+    listed,
+    read_toml,
+    validate,
+    versioned,
+)
+from harness.core.toolchain import normal_architecture
 from harness.xfail.comments import END, FOOTER, HEADER, Comment, Place, find_comments
 from harness.xfail.entries import Group, XfailList
 
 LIST_FORMAT = 1
-_REMARK_KEYS = ("note", "link")
-_GROUP_KEYS = ("outcome", "stage", "signature", "architecture", *_REMARK_KEYS, "cases")
 _NO_COMMENT = Comment()
 
 _Choice = TypeVar("_Choice", bound=StrEnum)
 
 
+@dataclass(frozen=True)
+class _ListFile:
+    toolchain: Annotated[dict[str, str], Meta(description='lines such as onnx = "1.24.0"')] = field(
+        default_factory=dict
+    )
+    group: Annotated[list[Table], Meta(description="tables that each start with [[group]]")] = field(
+        default_factory=list
+    )
+
+
+@dataclass(frozen=True)
+class _GroupTable:
+    outcome: Strings
+    cases: Strings
+    stage: Strings = field(default_factory=list)
+    signature: str = ""
+    architecture: str = ""
+    note: Strings | None = None
+    link: Strings | None = None
+
+
 def read_list(path: Path, *, comments: bool = False) -> XfailList:
     """Raises UsageError. Only a rewrite needs the comments."""
-    document = read_toml(path)
-    version = document.get("format", LIST_FORMAT)
-    if version != LIST_FORMAT:
-        raise UsageError(
-            f"{path}: this harness reads list format {LIST_FORMAT}, not {version!r}. Upgrade it."
-        )
-    check_keys(document, ("format", "toolchain", "group"), str(path))
-    toolchain, tables = document.get("toolchain", {}), document.get("group", [])
-    if not isinstance(toolchain, dict) or not all(isinstance(value, str) for value in toolchain.values()):
-        raise UsageError(f'{path}: [toolchain] takes lines such as onnx = "1.24.0"')
-    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise UsageError(f"{path}: each group starts with a line [[group]]")
-    groups = [_read_group(table, f"{path}: group {number}") for number, table in enumerate(tables, start=1)]
+    written = validate(versioned(read_toml(path), LIST_FORMAT, path), _ListFile, path)
+    groups = [_read_group(table, f"{path}: group {n}") for n, table in enumerate(written.group, start=1)]
     _check_listed_once(groups, path)
-    xfails = XfailList(toolchain, groups)
+    xfails = XfailList(written.toolchain, groups)
     if comments:
-        for place, comment in find_comments(decode_text(path.read_bytes())).items():
+        for place, comment in find_comments(read_text(path)).items():
             _attach(xfails, place, comment)
     return xfails
 
 
-def _read_group(table: dict[str, Any], where: str) -> Group:
-    check_keys(table, _GROUP_KEYS, where)
-    for key in ("signature", "architecture"):
-        if not isinstance(table.get(key, ""), str):
-            raise UsageError(f"{where}: {key} must be a string")
-    for key in _REMARK_KEYS:
-        _strings(table, key, where)
-    group = Group(
-        outcomes=_choices(table, "outcome", Outcome, where),
-        stages=_choices(table, "stage", Stage, where),
-        signature=table.get("signature", ""),
-        architecture=normal_architecture(table.get("architecture", "")),
-        remarks={key: table[key] for key in _REMARK_KEYS if key in table},
-        cases=dict.fromkeys(_strings(table, "cases", where), _NO_COMMENT),
+def _read_group(table: Table, where: str) -> Group:
+    written = validate(table, _GroupTable, where)
+    if not written.outcome:
+        raise UsageError(f"{where}: 'outcome' is missing")
+    return Group(
+        outcomes=_choices(written.outcome, Outcome, "outcome", where),
+        stages=_choices(written.stage, Stage, "stage", where),
+        signature=written.signature,
+        architecture=normal_architecture(written.architecture),
+        remarks={key: table[key] for key in ("note", "link") if key in table},
+        cases=dict.fromkeys(listed(written.cases), _NO_COMMENT),
     )
-    if not group.outcomes or "cases" not in table:
-        raise UsageError(f"{where}: {'cases' if group.outcomes else 'outcome'} is missing")
-    return group
 
 
-def _strings(table: dict[str, Any], key: str, where: str) -> list[str]:
-    value = table.get(key, [])
-    values = value if isinstance(value, list) else [value]
-    if not all(isinstance(item, str) for item in values):
-        raise UsageError(f"{where}: {key} must be a string or a list of strings")
-    return values
-
-
-def _choices(table: dict[str, Any], key: str, kind: type[_Choice], where: str) -> tuple[_Choice, ...]:
-    known = [member.value for member in kind]
-    words = _strings(table, key, where)
-    for word in words:
-        if word not in known:
-            hint = suggest(word, known) or f"; the choices are {', '.join(known)}"
-            raise UsageError(f"{where}: unknown {key} {word!r}{hint}")
-    return tuple(kind(word) for word in dict.fromkeys(words))
+def _choices(words: Strings, kind: type[_Choice], key: str, where: str) -> tuple[_Choice, ...]:
+    return tuple(kind(choose(word, kind, key, where)) for word in dict.fromkeys(listed(words)))
 
 
 def _check_listed_once(groups: Sequence[Group], path: Path) -> None:

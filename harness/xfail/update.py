@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.core.files import encodable
-from harness.core.results import Outcome, Result, Run, Stage, current_architecture
-from harness.core.schema import decode_text
+from harness.core.files import encodable, read_text
+from harness.core.results import Outcome, Result, Run, Stage
+from harness.core.toolchain import current_architecture
 from harness.xfail.comments import Comment
 from harness.xfail.entries import (
     Group,
@@ -107,7 +107,7 @@ def _by_list(results: Sequence[Result]) -> dict[tuple[str, str], dict[str, Resul
 def _open(path: Path) -> ListUpdate:
     if not path.exists():
         return ListUpdate(path, XfailList(comments={("", "format"): _PREAMBLE}), None)
-    return ListUpdate(path, read_list(path, comments=True), decode_text(path.read_bytes()))
+    return ListUpdate(path, read_list(path, comments=True), read_text(path))
 
 
 def _apply(

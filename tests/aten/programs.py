@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 
+from harness.backends.mlir.base import Module
 from harness.backends.mlir.jit import JitTarget
-from harness.core.backend import Module
 from harness.core.compare import compare
 from harness.formats.mlir import mlir_files
 from harness.formats.torch.eager import Eager

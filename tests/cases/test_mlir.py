@@ -6,9 +6,9 @@ from iree.compiler import ir
 from iree.compiler.extras import onnx_importer
 from onnx_samples import cases, load_path, reference_outputs
 
-from harness.core.case import MlirModel
 from harness.core.compare import compare
 from harness.core.errors import LoadError
+from harness.formats.mlir.model import MlirModel
 
 PLAIN = "func.func @main(%a: tensor<2xf32>) -> tensor<2xf32> { return %a : tensor<2xf32> }"
 

@@ -1,12 +1,8 @@
-import zlib
-
 import ml_dtypes
 import numpy as np
-import pytest
 from onnx_samples import cases, load_path
 
-from harness.cases.onnx import node_builder, node_store
-from harness.cases.onnx.node_store import Record
+from harness.cases.onnx import node_store
 from harness.core.case import Tolerance
 
 
@@ -47,18 +43,9 @@ def test_model_cases():
     np.testing.assert_array_equal(np.sign(sign.inputs[0]), sign.expected[0])
 
 
-@pytest.mark.parametrize("damage", ["whole file", "one record"])
-def test_a_damaged_store_is_rebuilt(tmp_path, monkeypatch, damage):
-    record = Record(1e-3, 0.0, b"model", [b"input", b""])
+def test_a_damaged_record_is_built_again(tmp_path, monkeypatch):
     monkeypatch.setenv("HARNESS_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(node_builder, "_rows", lambda: [("node", "test_one", record.pack())])
-    monkeypatch.setattr(node_store, "_build", node_builder.build)
-    assert node_store.names("node") == ["test_one"]
-    (file,) = tmp_path.rglob("*.sqlite")
-    flipped = record.pack()[:-1] + bytes([record.pack()[-1] ^ 1])
-    with pytest.raises(zlib.error):
-        Record.unpack(flipped)
-    file.write_bytes(
-        b"junk" * 999 if damage == "whole file" else file.read_bytes().replace(record.pack(), flipped)
-    )
-    assert node_store.record("node", "test_one") == record
+    record = node_store.record("node", "test_abs")
+    (file,) = tmp_path.rglob("node.test_abs.*")
+    file.write_bytes(file.read_bytes()[:-1] + b"x")
+    assert node_store.record("node", "test_abs") == record

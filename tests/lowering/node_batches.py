@@ -9,7 +9,7 @@ import pytest
 from lowering.support import compile_lowered, onnxruntime_outputs
 from onnx import helper
 
-from harness.core.backend import Module
+from harness.backends.mlir.base import Module
 from harness.core.case import Tolerance
 from harness.core.compare import compare
 from harness.formats.mlir import mlir_files

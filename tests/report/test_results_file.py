@@ -45,10 +45,9 @@ def test_cut_off_last_line_is_left_out_with_a_warning(tmp_path, capsys):
     assert "cut off" in capsys.readouterr().err
 
 
-def test_resuming_drops_a_cut_off_line_and_later_lines_win(tmp_path):
-    write_run(tmp_path, [result("a", "timeout"), result("b")])
-    append(tmp_path, b'{"case": "ops/c", "con')
-    with RunWriter(tmp_path, info(), resume=True) as writer:
+def test_kept_results_replace_the_earlier_ones_and_later_lines_win(tmp_path):
+    write_run(tmp_path, [result("c")])
+    with RunWriter(tmp_path, info(), [result("a", "timeout"), result("b")]) as writer:
         writer.write(result("a"))
     assert read_run(tmp_path).results == [result("a"), result("b")]
 
@@ -57,10 +56,13 @@ def test_resuming_drops_a_cut_off_line_and_later_lines_win(tmp_path):
     ("line", "cause"),
     [
         (b'{"case": "x"', "not JSON"),
-        (b"[1]", "not a JSON object"),
-        (b'{"case": "x", "config": "c", "stage": "run"}', '"outcome" is missing'),
-        (b'{"case": "x", "config": "c", "stage": "run", "outcome": "fine"}', "'fine' is not a valid Outcome"),
-        (b'{"case": "x", "config": "c", "stage": "run", "outcome": "pass", "ops": "Add"}', '"ops" cannot be'),
+        (b"[1]", "must be a table"),
+        (b'{"case": "x", "config": "c", "stage": "run"}', "'outcome' is missing"),
+        (b'{"case": "x", "config": "c", "stage": "run", "outcome": "fine"}', "one of pass, .*, not 'fine'"),
+        (
+            b'{"case": "x", "config": "c", "stage": "run", "outcome": "pass", "ops": "Add"}',
+            "'ops' must be a list",
+        ),
     ],
 )
 def test_a_bad_line_is_named(tmp_path, line, cause):

@@ -4,11 +4,11 @@ from troubled_cases import MlirCase
 from harness.backends import get_config, load_configs
 from harness.backends.config import configs_for
 from harness.cases import Selection
+from harness.cli.checkup import check_versions, installed_versions
 from harness.cli.plan import Plan, keyword_filter
 from harness.core.errors import UsageError
 from harness.core.results import Outcome, Result, Stage
 from harness.runner import Pool
-from harness.runner.checkup import check_versions, installed_versions
 
 
 def test_a_config_extends_another_and_its_flags_win(tmp_path):
@@ -16,8 +16,10 @@ def test_a_config_extends_another_and_its_flags_win(tmp_path):
     text = '[configs.host]\r\nextends = "native-cpu"\r\nflags = ["--iree-llvmcpu-target-cpu=host"]\r\n'
     file.write_bytes(text.encode("utf-8-sig"))
     host, base = get_config("host", [file]), get_config("native-cpu")
-    assert [flag for flag in host.flags if "target-cpu" in flag] == ["--iree-llvmcpu-target-cpu=host"]
-    assert len(host.flags) == len(base.flags)
+    assert [flag for flag in host.backend.all_flags if "target-cpu" in flag] == [
+        "--iree-llvmcpu-target-cpu=host"
+    ]
+    assert len(host.backend.all_flags) == len(base.backend.all_flags)
     assert host.describe()["frontend"] == base.describe()["frontend"]
     assert host.describe()["target"] != base.describe()["target"]
 

@@ -13,7 +13,6 @@ from troubled_cases import COMPILER_CRASH, LATE_FAILURE, MlirCase
 
 from harness.backends import get_config
 from harness.backends.iree.compiler import CompileFailure, Program, Step, build_identity, installed_program
-from harness.backends.mlir.frontends import import_model
 from harness.core.case import DataSet
 from harness.core.errors import UsageError
 from harness.formats.onnx.handles import InMemoryOnnxCase
@@ -35,10 +34,17 @@ def onnx_case(name, graph, inputs, expected):
     return InMemoryOnnxCase(id=name, model=model.SerializeToString(), data_sets=[DataSet(inputs, expected)])
 
 
-def reproduce(result):
+def changed(name, **keys):
+    config = get_config(name)
+    return replace(config, backend=replace(config.backend, **keys))
+
+
+def reproduce(pool, result):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path}
-    return subprocess.run(result.reproduce, shell=True, env=environment, capture_output=True, text=True)
+    return subprocess.run(
+        result.reproduce, shell=True, cwd=pool.settings.out, env=environment, capture_output=True, text=True
+    )
 
 
 def test_a_batch_keeps_its_cases_apart_and_a_failure_names_its_pass(pool):
@@ -83,11 +89,15 @@ def test_the_module_is_the_one_that_the_stock_compiler_writes(tmp_path, monkeypa
     case = onnx_case("square", "g (float[2,2] x) => (float[2,2] y) { y = MatMul(x, x) }", [x], [x @ x])
     config = get_config("native-cpu")
     with Pool() as pool:
-        assert pool.run(case, config).outcome == "pass"
-    module = import_model(case.load().model, config, tmp_path)
-    subprocess.run([installed_program(), module.path, *config.flags, "-o", tmp_path / "stock"], check=True)
+        result = pool.run(case, config)
+    assert (result.outcome, result.dispatches) == ("pass", 1)
+    module = config.start().import_model(case.load().model, tmp_path)
+    subprocess.run(
+        [installed_program(), module.path, *config.backend.all_flags, "-o", tmp_path / "stock"], check=True
+    )
     [ours] = tmp_path.glob("compiled-*/*.vmfb")
     assert ours.read_bytes() == (tmp_path / "stock").read_bytes()
+    assert result.module_size == ours.stat().st_size
 
 
 def test_signs_come_from_the_module_and_stock_tools_show_a_mismatch(pool):
@@ -95,7 +105,7 @@ def test_signs_come_from_the_module_and_stock_tools_show_a_mismatch(pool):
     assert pool.run(onnx_case("unsigned", graph, [HIGH], [HIGH]), UPSTREAM).outcome == "pass"
     signed = pool.run(onnx_case("signed", graph, [HIGH], [HIGH.view(np.int8)]), UPSTREAM)
     assert signed.signature == "wrong dtype [in Identity]"
-    stock = reproduce(pool.run(onnx_case("it's $(wrong)", graph, [HIGH], [HIGH + 1]), UPSTREAM))
+    stock = reproduce(pool, pool.run(onnx_case("it's $(wrong)", graph, [HIGH], [HIGH + 1]), UPSTREAM))
     assert stock.returncode != 0
     assert "[FAILED]" in stock.stdout
 
@@ -105,17 +115,22 @@ def test_upstream_refusal_names_the_onnx_op(pool):
     words = np.array(["a", "b"], object)
     result = pool.run(onnx_case("strings", graph, [words], [words]), UPSTREAM)
     assert result.signature.endswith("failed to legalize onnx.StringNormalizer")
+    assert (result.fault.kind, result.fault.ops, result.fault.in_frontend) == (
+        "diagnostic",
+        ("StringNormalizer",),
+        True,
+    )
 
 
 def test_inputs_and_outputs_follow_a_demoting_flag(pool):
-    config = replace(get_config("native-cpu"), own_flags=("--iree-input-demote-i64-to-i32",))
+    config = changed("native-cpu", flags=("--iree-input-demote-i64-to-i32",))
     x = np.array([-5, 9], np.int64)
     case = onnx_case("demoted", "g (int64[2] x) => (int64[2] y) { y = Neg(x) }", [x], [-x])
     assert pool.run(case, config).outcome == "pass"
 
 
 def test_without_a_device_a_case_is_compiled_and_never_passes(pool):
-    result = pool.run(MlirCase(id="gpu"), replace(get_config("native-cuda"), device="no-such-driver"))
+    result = pool.run(MlirCase(id="gpu"), changed("native-cuda", device="no-such-driver"))
     assert (result.outcome, result.stage) == ("compiled", "compile")
     assert "no no-such-driver device" in result.message
 
@@ -124,7 +139,7 @@ def test_without_a_device_a_case_is_compiled_and_never_passes(pool):
 def test_a_dynamic_softmax_compiles_for_every_gpu(pool, name):
     x = np.zeros((2, 4), np.float32)
     case = onnx_case("rows", "g (float[N, M] x) => (float[N, M] y) { y = Softmax(x) }", [x], [x + 0.25])
-    result = pool.run(case, replace(get_config(name), device="no-such-driver"))
+    result = pool.run(case, changed(name, device="no-such-driver"))
     assert result.outcome == "compiled", result.message
 
 
@@ -142,7 +157,7 @@ def test_with_a_device_the_results_come_back_and_are_compared(pool, name):
 
 def test_a_misspelt_flag_is_a_usage_error(pool):
     with pytest.raises(UsageError, match="iree-opt-levle"):
-        pool.run(MlirCase(id="any"), replace(UPSTREAM, own_flags=("--iree-opt-levle=O3",)))
+        pool.run(MlirCase(id="any"), changed("upstream-cpu", flags=("--iree-opt-levle=O3",)))
 
 
 def test_the_ir_after_each_pass_is_kept_on_request(tmp_path):
@@ -173,4 +188,23 @@ def test_an_error_is_found_behind_megabytes_of_ir_dumps(tmp_path):
     with pytest.raises(CompileFailure) as raised:
         Program(str(script), []).compile(Step(tmp_path / "in.mlir", tmp_path / "out.vmfb"))
     assert raised.value.signature == "CheckPass: Softmax: too much stack"
+    assert (raised.value.fault.pass_name, raised.value.fault.op, raised.value.fault.node) == (
+        "CheckPass",
+        "Softmax",
+        "norm",
+    )
     assert len(raised.value.log) < len(dump)
+
+
+def test_a_reference_config_gives_the_expected_outputs_and_its_failure_is_at_stage_reference():
+    cases = [
+        MlirCase(id="wrongly stored", expected=(5,)),
+        MlirCase(id="late", text=LATE_FAILURE),
+        MlirCase(id="fine"),
+    ]
+    with Pool(Settings(reference=UPSTREAM)) as pool:
+        results = {r.case: r for r in pool.run_all(Task(case, get_config("native-vmvx")) for case in cases)}
+    late = results.pop("late")
+    assert {(r.outcome, r.reference) for r in results.values()} == {("pass", "upstream-cpu")}
+    assert (late.outcome, late.stage) == ("error", "reference")
+    assert late.signature.startswith("upstream-cpu: error at compile: ")

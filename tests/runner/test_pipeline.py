@@ -1,6 +1,7 @@
-"""Batching and caching, over a target that records what it is asked and "compiles" to a number."""
+"""Batching and caching, over a backend that records what it is asked and "compiles" to a number."""
 
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -8,16 +9,17 @@ from troubled_cases import MlirCase
 
 from harness.backends import get_config
 from harness.backends.iree.compiler import CompileFailure
-from harness.core.backend import BatchFailure, Binary, Target
+from harness.core.backend import Backend, BatchFailure, Binary
 from harness.runner import Settings, Task
-from harness.runner.cache import CompileCache
-from harness.runner.messages import Finished, Job
+from harness.runner.cache import run_store
+from harness.runner.messages import Finished
 from harness.runner.pipeline import Pipeline
 
 REFUSED, WRONG_IN_BATCH = 13, 17
 
 
-class Recording(Target):
+class Recording(Backend):
+    takes = ("mlir",)
     can_batch = True
 
     def __init__(self, build="1"):
@@ -26,19 +28,29 @@ class Recording(Target):
     def identity(self):
         return self.build
 
-    def amount(self, module):
-        return int(re.search(r"dense<(\d+)>", module.path.read_text())[1])
+    def import_model(self, model, folder):
+        (folder / "module.mlir").write_text(model.text)
+        return folder / "module.mlir"
 
-    def compile(self, module, out):
+    def source_of(self, imported):
+        return imported
+
+    def amount(self, module):
+        return int(re.search(r"dense<(\d+)>", module.read_text())[1])
+
+    def compile(self, module, folder):
         amount = self.amount(module)
         self.compiles.append(amount)
         if amount == REFUSED:
             raise CompileFailure("error: unlucky\n// -----// IR Dump After Luck Failed (luck) //----- //")
-        out.write_text(str(amount))
-        return Binary(out, "0")
+        (folder / "module.vmfb").write_text(str(amount))
+        return Binary(folder / "module.vmfb", "0")
 
-    def compile_batch(self, modules, out):
-        amounts = [self.amount(module) for module in modules]
+    def failure_from(self, diagnostics):
+        return CompileFailure(diagnostics)
+
+    def compile_batch(self, modules, folder):
+        amounts, out = [self.amount(module) for module in modules], folder / "batch.vmfb"
         self.compiles.append(amounts)
         if REFUSED in amounts:
             raise BatchFailure
@@ -49,8 +61,9 @@ class Recording(Target):
         amount = np.int32(binary.path.read_text().split()[int(binary.entry)])
         return lambda inputs: [inputs[0] + amount]
 
-    def dump_ir(self, source, dump):
-        raise AssertionError("not asked for")
+    def write_artifacts(self, module, folder, inputs, expected):
+        shutil.copy(module, folder)
+        return []
 
 
 @pytest.fixture
@@ -60,7 +73,7 @@ def run(tmp_path, monkeypatch):
     def run(amounts, *, alone=(), build="1", expected=(), **settings):
         target, events, config = Recording(build), [], get_config("native-cpu")
         tasks = [Task(MlirCase(id=str(n), amount=n, expected=expected), config, n in alone) for n in amounts]
-        Pipeline(target, Settings(**settings), tmp_path, events.append).run(Job(tasks))
+        Pipeline(target, Settings(**settings), tmp_path, events.append).run(tasks)
         results = [event.evaluation.result for event in events if isinstance(event, Finished)]
         assert len(results) == len(amounts)
         return {int(r.case): r.signature or r.outcome for r in results}, target.compiles
@@ -104,7 +117,7 @@ def test_what_misses_the_cache(run, change):
 @pytest.mark.parametrize("damage", [b"", b"7", b"\xff\x00{"])
 def test_a_damaged_file_is_only_a_miss(run, pattern, damage):
     run([1])
-    [file] = CompileCache(0).folder.glob(pattern)
+    [file] = run_store(0).folder.glob(pattern)
     file.write_bytes(damage)
     assert run([1]) == ({1: "pass"}, [1])
     assert run([1]) == ({1: "pass"}, [])
@@ -112,7 +125,7 @@ def test_a_damaged_file_is_only_a_miss(run, pattern, damage):
 
 def test_the_cache_keeps_to_its_limit(run):
     run(range(20, 40), batch=1)
-    cache = CompileCache(10 * 4096)
+    cache = run_store(10 * 4096)
     cache.trim()
     assert 0 < len(list(cache.folder.iterdir())) <= 10
     assert set(run(range(20, 40))[0].values()) == {"pass"}

@@ -1,13 +1,8 @@
 import pytest
 
-from harness.backends.mlir.diagnostics import (
-    compile_failure,
-    death,
-    generalise,
-    with_ops,
-    without_dump,
-    without_ops,
-)
+from harness.backends.mlir.diagnostics import compile_failure, without_dump
+from harness.core.failure import death, with_ops, without_ops
+from harness.core.text import generalise
 
 
 def log(node, op, size, failing="Tile"):

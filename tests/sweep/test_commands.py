@@ -23,8 +23,7 @@ from harness.core.case import DataSet
 from harness.core.errors import UsageError
 from harness.core.results import read_run
 from harness.formats.onnx.folders import write_case_folder
-from harness.runner import Pool, Settings, Task, cluster, identity
-from harness.runner.machines import run_within
+from harness.runner import Pool, Settings, Task, cluster, remote
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 # Each job's process loads the rule file. The one that finds `GATE` at 0 says so, and hangs.
@@ -111,8 +110,8 @@ def test_a_killed_sweep_resumes_and_triages(zoo, start, tmp_path, capsys, monkey
 
 def test_a_share_of_memory_is_enforced():
     task = Task(MlirCase(id="bloat", in_load="bloat"), get_config("upstream-cpu"), alone=True)
-    with Pool(Settings(memory_limit=1 << 40, timeout=60)) as pool:
-        [result] = run_within(pool, [task], 256 << 20)
+    with Pool(Settings(memory_limit=1 << 40, memory_budget=256 << 20, timeout=60)) as pool:
+        [result] = pool.run_all([task])
     assert result.outcome == "out-of-memory" and "0.25 GiB" in result.message
 
 
@@ -133,7 +132,7 @@ def test_a_dask_worker_killed_mid_run_loses_and_doubles_nothing(zoo, start, tmp_
     monkeypatch.setattr(Pool, "check_all", lambda *_: None)  # saves starting a local worker twice
 
     with monkeypatch.context() as patch:
-        patch.setattr(identity, "toolchain", lambda own=identity.toolchain: own() | {"onnx": "0.1"})
+        patch.setattr(remote, "toolchain", lambda own=remote.toolchain: own() | {"onnx": "0.1"})
         assert main(words) == 2
     assert f"onnx is {onnx.__version__} and not 0.1" in capsys.readouterr().err and not out.exists()
 
@@ -146,11 +145,13 @@ def test_a_dask_worker_killed_mid_run_loses_and_doubles_nothing(zoo, start, tmp_
     assert main(words) == 1
     assert "is gone" in capsys.readouterr().err
     # These workers could see our disk. That they read what they were sent shows that they need not.
-    assert "harness-sweep-" in reached.read_text()
+    assert "harness-cluster-" in reached.read_text()
     assert outcomes(out) == [("zoo/right", "pass"), ("zoo/wrong", "mismatch")]
     [wrong] = [result for result in read_run(out).results if result.artifacts]
     source = out / wrong.artifacts / "module.mlir"
-    assert "func.func @main" in source.read_text() and str(source) in shlex.split(wrong.reproduce)
+    assert "func.func @main" in source.read_text() and str(source.relative_to(out)) in shlex.split(
+        wrong.reproduce
+    )
 
 
 def test_a_scheduler_that_does_not_answer_is_a_usage_error(monkeypatch, tmp_path):

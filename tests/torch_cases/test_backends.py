@@ -5,9 +5,8 @@ import torch
 
 from harness.backends import get_config
 from harness.backends.mlir.frontends import import_model
-from harness.backends.mlir.targets import open_target
-from harness.core.backend import Failure
 from harness.core.compare import compare
+from harness.core.failure import Failure
 from harness.core.results import Outcome
 
 
@@ -34,9 +33,9 @@ def test_upstream_follows_the_convention(case_file, load, tmp_path):
                 return None, x - 1, 7
         """)
     )
-    config = get_config("upstream-cpu")
-    module, target = import_model(subject.model, config, tmp_path), open_target(config)
-    function = target.load(target.compile(module, tmp_path / "module.vmfb"), module)
+    backend = get_config("upstream-cpu").start()
+    module = backend.import_model(subject.model, tmp_path)
+    function = backend.load(backend.compile(module, tmp_path), module)
     for data_set in subject.data_sets:
         expected = subject.references[0].run(data_set.inputs)
         assert len(expected) == 4
@@ -46,7 +45,7 @@ def test_upstream_follows_the_convention(case_file, load, tmp_path):
 def test_a_custom_op_with_no_rule_is_refused_with_its_line(case_file, load, tmp_path):
     subject = load(case_file("@case(torch.randn(3))\ndef f(x):\n    return torch.ops.torch_cases.mystery(x)"))
     with pytest.raises(Failure, match=r"torch_cases\.mystery.*register.*mine\.py:6") as refusal:
-        import_model(subject.model, get_config("native-cpu"), tmp_path)
+        get_config("native-cpu").start().import_model(subject.model, tmp_path)
     assert refusal.value.outcome == Outcome.UNSUPPORTED
 
 
@@ -56,10 +55,10 @@ def test_the_backend_is_an_entry_point():
 
 
 def test_torch_compile_runs_forward_and_backward_through_the_lowering(monkeypatch):
-    from harness.backends import dynamo
+    from harness.backends.mlir import frontends
 
     lowered = []
-    monkeypatch.setattr(dynamo, "import_model", lambda *args: lowered.append(args) or import_model(*args))
+    monkeypatch.setattr(frontends, "import_model", lambda *args: lowered.append(args) or import_model(*args))
 
     def model(x, weight):
         return (x @ weight).sin().T

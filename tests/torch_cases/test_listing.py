@@ -15,9 +15,8 @@ ENTRIES = {"float32": {"add": ["7", "10", "2"], "gcd": []}, "int64": {"add": ["1
 def suite(tmp_path, monkeypatch):
     """A suite on a catalogue that is already in the cache."""
     monkeypatch.setenv("HARNESS_CACHE_DIR", str(tmp_path / "cache"))
-    catalogue._folder().mkdir(parents=True)
     for dtype, entries in ENTRIES.items():
-        (catalogue._folder() / f"opinfo.{dtype}.json").write_text(json.dumps(entries))
+        catalogue.store().write(f"opinfo.{dtype}", json.dumps(entries).encode())
     (tmp_path / "suite.toml").write_text(
         'name = "s"\n[[source]]\nkind = "files"\n'
         '[[source]]\nkind = "torch-database"\ndatabase = "opinfo"\nsamples = { float32 = 2, int64 = 1 }\n'
@@ -60,8 +59,13 @@ def test_listing_neither_imports_torch_nor_runs_the_files(suite, case_file):
 
 def test_a_damaged_catalogue_is_surveyed_again(suite, monkeypatch):
     surveyed = []
-    monkeypatch.setattr(catalogue, "_survey", lambda parts, folder: surveyed.extend(parts))
-    (catalogue._folder() / "opinfo.int64.json").write_text('{"add": ["1"')
+
+    def survey(module, keys, what):
+        surveyed.extend(keys)
+        catalogue.store().write("opinfo.int64", b"{}")
+
+    monkeypatch.setattr("harness.core.store._run_module", survey)
+    (catalogue.store().folder / "opinfo.int64").write_text('{"add": ["1"')
     catalogue.catalogue("opinfo", ["float32", "int64"])
     assert surveyed == ["opinfo.int64"]
 

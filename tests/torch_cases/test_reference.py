@@ -3,8 +3,8 @@ import pytest
 
 from harness.core.compare import compare
 from harness.core.errors import LoadError
-from harness.core.reuse import keeping_in
-from harness.runner.cache import CompileCache
+from harness.core.store import keeping_in
+from harness.runner.cache import run_store
 
 STATEFUL = """
     @case(torch.tensor([1.0, 2.0]), 3, torch.tensor([10.0, 20.0]), kwargs={"last": torch.tensor([5.0, 6.0])})
@@ -194,7 +194,8 @@ def test_an_onnx_export_is_reused_only_for_the_same_graph_and_weights(case_file,
 
     exports, export = [], torch.onnx.export
     monkeypatch.setattr(torch.onnx, "export", lambda *a, **k: exports.append(1) or export(*a, **k))
-    cache = CompileCache(1 << 30, tmp_path / "cache")
+    monkeypatch.setenv("HARNESS_CACHE_DIR", str(tmp_path / "cache"))
+    cache = run_store(1 << 30)
 
     def count_after(weight="1.0", op="+", size=3):
         body = f"W = torch.full([1], {weight})\n@case(torch.randn({size}))\ndef f(x): return x {op} W"

@@ -96,11 +96,11 @@ def test_a_run_on_another_toolchain_says_so(lists):
     [
         ('[[group]]\noutcom = "error"\ncases = []', "outcom.*outcome"),
         ('[[group]]\noutcome = "eror"\ncases = []', "unknown outcome 'eror'.*error"),
-        ('[[group]]\ncases = ["a"]', "group 1: outcome is missing"),
-        ('[[group]]\noutcome = "error"\ncases = [1]', "cases must be"),
+        ('[[group]]\ncases = ["a"]', "group 1: 'outcome' is missing"),
+        ('[[group]]\noutcome = "error"\ncases = [1]', "'cases' must be"),
         ('[[group]]\noutcome = "error"\ncases = ["a"]\n' * 2, "a is in group 1 and in group 2"),
         ('[group]\noutcome = "error"', r"\[\[group\]\]"),
-        ("format = 2\nnovelty = 1", "list format 1, not 2"),
+        ("format = 2\nnovelty = 1", "format 2 is newer .* reads format 1"),
         ("<<<<<<< HEAD", "line 1"),
     ],
 )

@@ -15,8 +15,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Protocol
 
-from harness.backends.mlir.diagnostics import compile_failure, death, says_out_of_memory, without_dump
-from harness.core.backend import Failure
+from harness.backends.mlir.diagnostics import compile_failure, without_dump
+from harness.core.failure import Failure, death, says_out_of_memory
 from harness.core.results import Outcome
 
 ELIDE_CONSTANTS = ("--mlir-elide-elementsattrs-if-larger=16", "--mlir-elide-resource-strings-if-larger=64")
@@ -42,7 +42,7 @@ class CompileFailure(Failure):
     def __init__(self, log: str) -> None:
         failure = death(1, log) if says_out_of_memory(log) else compile_failure(log)
         super().__init__(failure.signature, failure.message, failure.outcome)
-        self.log = log
+        self.fault, self.log = failure.fault, log
         if self.outcome == Outcome.ERROR and "error: " in log and not _MACHINE_TROUBLE.search(log):
             self.diagnostics = without_dump(log)
 

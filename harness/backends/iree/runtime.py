@@ -10,10 +10,12 @@ from typing import Any
 import iree.runtime as rt
 import numpy as np
 
-from harness.backends.mlir.diagnostics import generalise, says_out_of_memory, shorten
-from harness.core.backend import Binary, Failure, Function
+from harness.backends.mlir.base import FlatFunction
+from harness.core.backend import Binary
 from harness.core.dtypes import DTYPES, signless_name
+from harness.core.failure import Failure, says_out_of_memory
 from harness.core.results import Outcome
+from harness.core.text import generalise, shorten
 
 _HAL_NAMES = {
     "i1": "BOOL_8",
@@ -52,7 +54,7 @@ def absent_device(uri: str) -> str:
     return ""
 
 
-def load(binary: Binary, device_uri: str) -> Function:
+def load(binary: Binary, device_uri: str) -> FlatFunction:
     device = rt.get_device(device_uri)
     try:
         module = rt.VmModule.mmap(_instance(), str(binary.path))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import platform
 import re
 import subprocess
@@ -11,28 +12,30 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.backends.config import Config
+from harness.backends.iree import batches
 from harness.backends.iree import compiler as iree_compiler
 from harness.backends.iree import runtime as iree_runtime
 from harness.backends.iree.compiler import CompileFailure, Step
-from harness.core.backend import BatchFailure, Binary, Failure, Function, Module, Target
+from harness.backends.mlir.base import FlatFunction, Module, Target
+from harness.core.backend import BatchFailure, Binary
 from harness.core.dtypes import DTYPES, dtype_of, signless_name
+from harness.core.failure import Failure
 from harness.formats.mlir import mlir_files
 
+_KERNEL_NAME = re.compile(rb"_dispatch_(\d+)")
 _RETYPING_FLAG = re.compile(r"--iree-input-(?:de|pro)mote-(\w+)-to-(\w+)(?:=(?:true|1))?")
 
 
 class IreeTarget(Target):
-    can_batch = True
-
-    def __init__(self, config: Config, log: Path | None) -> None:
-        self._config = config
-        self._program = config.compiler or iree_compiler.installed_program()
-        self._in_process = log is not None and not config.compiler
+    def __init__(self, flags: Sequence[str], compiler: str, device: str, log: Path | None) -> None:
+        """`compiler` is a program to run in place of the installed library. Only a worker has a `log`."""
+        self._flags, self._own_compiler, self._device = flags, compiler, device
+        self._program = compiler or iree_compiler.installed_program()
+        self._in_process = log is not None and not compiler
         self._compiler: iree_compiler.Compiler = (
-            iree_compiler.Library(config.flags, log)
+            iree_compiler.Library(flags, log)
             if log is not None and self._in_process
-            else iree_compiler.Program(self._program, config.flags)
+            else iree_compiler.Program(self._program, flags)
         )
 
     def identity(self) -> str:
@@ -40,15 +43,17 @@ class IreeTarget(Target):
 
     @cached_property
     def _identity(self) -> str:
-        flags = self._config.flags
+        flags = self._flags
         # A flag may name a file, such as a tuning spec, whose contents then count as well.
         named = [value for flag in flags if (value := flag.partition("=")[2]) and Path(value).is_file()]
         builds = [iree_compiler.build_identity(path) for path in (self._program, *named)]
         host = platform.node() if any(flag.endswith("=host") for flag in flags) else platform.machine()
         return "\n".join([*builds, *flags, host])
 
-    def absent_device(self) -> str:
-        return iree_runtime.absent_device(self._config.device)
+    def count_kernels(self, binary: Binary) -> int:
+        """A module holds the name of each kernel that it exports."""
+        with binary.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return len(set(_KERNEL_NAME.findall(content)))
 
     def compile(self, module: Module, out: Path) -> Binary:
         self._compiler.compile(Step(self._readable(module.path), out, foreign=module.foreign))
@@ -56,12 +61,12 @@ class IreeTarget(Target):
 
     def _readable(self, source: Path) -> Path:
         """Another build of the compiler is likelier to read our text than our bytecode."""
-        return mlir_files.portable_copy(source, source.parent) if self._config.compiler else source
+        return mlir_files.portable_copy(source, source.parent) if self._own_compiler else source
 
     def compile_batch(self, modules: Sequence[Module], out: Path) -> list[Binary]:
         source, foreign = out.with_suffix(".mlirbc"), any(module.foreign for module in modules)
         try:
-            mlir_files.join([module.path for module in modules], source)
+            batches.join([module.path for module in modules], source)
         except ValueError:
             raise BatchFailure from None
         if foreign and self._in_process:
@@ -69,12 +74,12 @@ class IreeTarget(Target):
             converted = out.with_name("converted.mlirbc")
             self._batch_step(Step(source, converted, stop="input", batch=True))
             # A cast that is left over fails only in the very last pass.
-            if suspects := mlir_files.positions_holding(converted, "unrealized_conversion_cast"):
+            if suspects := batches.positions_holding(converted, "unrealized_conversion_cast"):
                 raise BatchFailure(suspects, early=True)
             self._batch_step(Step(converted, out, start="input", foreign=False, batch=True))
         else:
             self._batch_step(Step(self._readable(source), out, foreign=foreign, batch=True))
-        names = [mlir_files.batch_symbol(i, module.entry) for i, module in enumerate(modules)]
+        names = [batches.batch_symbol(i, module.entry) for i, module in enumerate(modules)]
         return [Binary(out, name, shared=True) for name in names]
 
     def _batch_step(self, step: Step) -> None:
@@ -82,10 +87,10 @@ class IreeTarget(Target):
             self._compiler.compile(step)
         except Failure as failure:
             log = failure.log if isinstance(failure, CompileFailure) else ""
-            raise BatchFailure(mlir_files.positions_blamed(log), early=bool(step.stop)) from None
+            raise BatchFailure(batches.positions_blamed(log), early=bool(step.stop)) from None
 
-    def load(self, binary: Binary, module: Module) -> Function:
-        function = iree_runtime.load(binary, self._config.device)
+    def load(self, binary: Binary, module: Module) -> FlatFunction:
+        function = iree_runtime.load(binary, self._device)
         retyped = self._retyping(module)
         if not retyped:
             return function
@@ -106,12 +111,12 @@ class IreeTarget(Target):
         """
         if any(result.startswith("!torch.") for result in module.result_types):
             return {}
-        matches = (match for flag in self._config.flags if (match := _RETYPING_FLAG.fullmatch(flag)))
+        matches = (match for flag in self._flags if (match := _RETYPING_FLAG.fullmatch(flag)))
         return {DTYPES[match[1]]: DTYPES[match[2]] for match in matches}
 
     def compile_command(self, source: Path) -> list[str]:
-        program = self._config.compiler or "iree-compile"
-        return [program, str(source), *self._config.flags, "-o", str(source.with_name("module.vmfb"))]
+        program = self._own_compiler or "iree-compile"
+        return [program, str(source), *self._flags, "-o", str(source.with_name("module.vmfb"))]
 
     def dump_ir(self, source: Path, dump: Path) -> None:
         # By the program and not the library, so that the dump survives a crash.
@@ -123,7 +128,7 @@ class IreeTarget(Target):
     def run_command(
         self, folder: Path, module: Module, inputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]
     ) -> list[str]:
-        command = ["iree-run-module", f"--module={folder / 'module.vmfb'}", f"--device={self._config.device}"]
+        command = ["iree-run-module", f"--module={folder / 'module.vmfb'}", f"--device={self._device}"]
         command.append(f"--function={module.entry}")
         for flag, arrays in (("input", inputs), ("expected_output", expected)):
             for i, array in enumerate(_retype(each, self._retyping(module)) for each in arrays):

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from iree.compiler import ir
 
-from harness.backends.config import Config
-from harness.backends.mlir.diagnostics import compile_failure, generalise, shorten
-from harness.core.backend import Failure, Module
-from harness.core.case import Data, MlirModel, Model, OnnxModel, TorchModel
+from harness import lowering
+from harness.backends.mlir.backend import MlirBackend
+from harness.backends.mlir.base import Module
+from harness.backends.mlir.diagnostics import compile_failure
+from harness.core.case import Data, Model
 from harness.core.dtypes import dtype_of
-from harness.core.errors import UsageError
+from harness.core.failure import Failure, Kind
 from harness.core.results import Outcome, Stage
+from harness.core.text import generalise, shorten
 from harness.formats.mlir import mlir_files
+from harness.formats.mlir.model import MlirModel
+from harness.formats.onnx.model import OnnxModel
+from harness.formats.torch.model import TorchModel
 
 
 @dataclass(frozen=True)
@@ -47,89 +51,83 @@ def _with_sign(array: np.ndarray, declared: np.dtype | None) -> np.ndarray:
     return array
 
 
-def import_model(model: Model, config: Config, folder: Path) -> Module:
+def import_model(model: Model, backend: MlirBackend, folder: Path) -> Module:
     """Writes the model's MLIR in `folder`. Raises Failure, or whatever an importer raises."""
-    if isinstance(model, MlirModel):
-        return _from_text(model.text, folder)
-    frontend = {"native": _native, "upstream": _upstream}.get(config.frontend, _torch_mlir)
-    return frontend(model, config, folder / "module.mlirbc")
+    frontend = "torch-mlir" if backend.frontend.startswith("torch-mlir") else backend.frontend
+    return _IMPORTERS[frontend][model.format](model, backend, folder / "module.mlirbc")
 
 
-@cache
-def prepare_lowering(config: Config) -> Any:
-    """Loads the config's rules, and gives its profile. Raises UsageError."""
-    from harness import lowering
-
-    for spec in config.rules:
-        lowering.load_rules(spec)
-    try:
-        return lowering.Profile.named(config.profile, without=config.without)
-    except ValueError as error:
-        raise UsageError(str(error)) from error
-
-
-def lower(model: OnnxModel | TorchModel, config: Config) -> Any:
-    """Our own lowering, as a `harness.lowering.Lowered`, with the config's profile and rules."""
-    from harness import lowering
-
-    profile = prepare_lowering(config)
-    try:
-        if isinstance(model, TorchModel):
-            return lowering.lower_torch(model.program, profile=profile)
-        base_dir = model.path.parent if model.path else None
-        return lowering.lower_onnx(model.proto, base_dir=base_dir, profile=profile)
-    except lowering.Unsupported as error:
-        first = error.refusals[0]
-        signature = f"{first.op}: {generalise(first.reason, keep_quoted=False)}"
-        raise Failure(signature, shorten(str(error)), Outcome.UNSUPPORTED, Stage.IMPORT) from error
-    except lowering.InvalidModel as error:
-        raise Failure(_about_node(error), shorten(str(error)), stage=Stage.IMPORT) from error
-    except lowering.LoweringError as error:
-        raise Failure(_about_node(error), shorten(str(error)), stage=Stage.LOWER) from error
-
-
-def _about_node(error: Any) -> str:
-    gist = generalise(error.reason, keep_quoted=False)
-    return f"{error.op}: {gist}" if error.op else gist
-
-
-def _native(model: OnnxModel | TorchModel, config: Config, path: Path) -> Module:
-    lowered = lower(model, config)
+def _native(model: Model, backend: MlirBackend, path: Path) -> Module:
+    lowered = _lower(model, backend.lowering_profile())
     with path.open("wb") as file:
         lowered.write_bytecode(file)
     entry, result_types = mlir_files.entry_point(lowered.module.operation)
     return Module(path, entry, result_types, lowered.signature)
 
 
-def _upstream(model: OnnxModel | TorchModel, config: Config, path: Path) -> Module:
-    if isinstance(model, TorchModel):
-        from harness.backends.mlir.upstream_torch import import_torch
+def _lower(model: Model, profile: lowering.Profile) -> Any:
+    try:
+        return model.lower(profile)
+    except lowering.Unsupported as error:
+        first, ops = error.refusals[0], tuple(refusal.op for refusal in error.refusals)
+        reason = generalise(first.reason, keep_quoted=False)
+        details: dict[str, Any] = {"kind": Kind.NO_LOWERING, "op": first.op, "node": first.node, "ops": ops}
+        failure = Failure(reason, shorten(str(error)), Outcome.UNSUPPORTED, Stage.IMPORT, **details)
+        failure.needs_shapes = getattr(error, "needs_shapes", False)
+        raise failure from error
+    except lowering.InvalidModel as error:
+        raise _about_node(error, Stage.IMPORT, Kind.INVALID_MODEL) from error
+    except lowering.LoweringError as error:
+        raise _about_node(error, Stage.LOWER, Kind.ERROR) from error
 
-        path.write_bytes(import_torch(model.program))
-        return _foreign(path, mlir_files.parse(path).operation)
+
+def _about_node(error: Any, stage: Stage, kind: Kind) -> Failure:
+    reason = generalise(error.reason, keep_quoted=False)
+    return Failure(reason, shorten(str(error)), stage=stage, kind=kind, op=error.op, node=error.node)
+
+
+def _upstream_onnx(model: OnnxModel, backend: MlirBackend, path: Path) -> Module:
     if model.torch_onnx is not None:
         return _from_text(model.torch_onnx, path.parent)
     from iree.compiler.extras import onnx_importer
 
     from harness.backends.mlir.upstream_onnx import import_onnx
 
-    operation = import_onnx(
-        model, onnx_importer, mlir_files.new_context("func", "torch"), config.opset_version
-    )
+    context = mlir_files.new_context("func", "torch")
+    operation = import_onnx(model, onnx_importer, context, backend.opset_version)
     mlir_files.write_bytecode(operation, path)
     return _foreign(path, operation)
 
 
-def _torch_mlir(model: OnnxModel | TorchModel, config: Config, path: Path) -> Module:
+def _upstream_torch(model: TorchModel, backend: MlirBackend, path: Path) -> Module:
+    from harness.backends.mlir.upstream_torch import import_torch
+
+    path.write_bytes(import_torch(model.program))
+    return _foreign(path, mlir_files.parse(path).operation)
+
+
+def _torch_mlir(model: Model, backend: MlirBackend, path: Path) -> Module:
     from harness.backends.mlir.torch_mlir_frontend import convert
 
-    operation, declared = convert(model, config, path)
+    operation, declared = convert(model, backend.frontend, backend.opset_version, path)
     # The two wheels are built from different revisions of MLIR, and TOSA's own syntax differs between them.
-    generic = config.frontend == "torch-mlir-tosa"
+    generic = backend.frontend == "torch-mlir-tosa"
     text = path.with_suffix(".mlir")
     limits = mlir_files.NOTHING_ELIDED
     text.write_text(operation.get_asm(print_generic_op_form=generic, **limits), encoding="utf-8")
     return Module(text, *mlir_files.entry_point(operation), PlainTensors(declared), foreign=True)
+
+
+def _as_it_is(model: MlirModel, backend: MlirBackend, path: Path) -> Module:
+    return _from_text(model.text, path.parent)
+
+
+# By frontend, and then by the model's format.
+_IMPORTERS: dict[str, dict[str, Callable[[Any, MlirBackend, Path], Module]]] = {
+    "native": {"onnx": _native, "torch": _native, "mlir": _as_it_is},
+    "upstream": {"onnx": _upstream_onnx, "torch": _upstream_torch, "mlir": _as_it_is},
+    "torch-mlir": {"onnx": _torch_mlir, "torch": _torch_mlir, "mlir": _as_it_is},
+}
 
 
 def _from_text(text: str, folder: Path) -> Module:
@@ -139,7 +137,8 @@ def _from_text(text: str, folder: Path) -> Module:
         return _foreign(path, mlir_files.parse(path).operation)
     except ir.MLIRError as error:
         failure = compile_failure(str(error))
-        raise Failure(failure.signature, shorten(str(error))) from None
+        failure.message = shorten(str(error))
+        raise failure from None
 
 
 def _foreign(path: Path, operation: Any) -> Module:

@@ -14,10 +14,13 @@ from torch_mlir._mlir_libs import _torchMlir  # noqa: F401 (registers the refbac
 from torch_mlir.execution_engine import ExecutionEngine
 from torch_mlir.passmanager import PassManager
 
-from harness.backends.mlir.diagnostics import compile_failure, generalise, shorten
-from harness.core.backend import Binary, Failure, Function, Module, Target
+from harness.backends.mlir.base import FlatFunction, Module, Target
+from harness.backends.mlir.diagnostics import compile_failure
+from harness.core.backend import Binary
 from harness.core.dtypes import dtype_of
+from harness.core.failure import Failure
 from harness.core.results import Outcome, Stage
+from harness.core.text import generalise, shorten
 from harness.formats.mlir import mlir_files
 
 _OPTIMISE_FROM_BYTES = 1 << 20  # for a small case, LLVM's optimiser takes longer than the loops do
@@ -59,7 +62,7 @@ class JitTarget(Target):
         mlir_files.write_bytecode(parsed.operation, out)
         return Binary(out, module.entry)
 
-    def load(self, binary: Binary, module: Module) -> Function:
+    def load(self, binary: Binary, module: Module) -> FlatFunction:
         results = [_result_layout(text) for text in module.result_types]
         has_weights = binary.path.stat().st_size > _OPTIMISE_FROM_BYTES
         try:
@@ -114,8 +117,7 @@ def _to_llvm(source: bytes, steps: Sequence[str], dump: TextIO | None = None) ->
                 print(f"// -----// IR Dump After {step} //----- //\n{text}", file=dump, flush=True)
             module.operation.verify()
     except ir.MLIRError as error:
-        failure, name = compile_failure(str(error)), step.partition("{")[0]
-        raise Failure(f"{name}: {failure.signature}", f"in {name}, {failure.message}") from None
+        raise compile_failure(str(error)).in_pass(step.partition("{")[0]) from None
     return module
 
 

@@ -9,9 +9,12 @@ from typing import Any
 import onnx
 from onnx.external_data_helper import load_external_data_for_model, uses_external_data
 
-from harness.backends.mlir.diagnostics import generalise, shorten
-from harness.core.backend import Failure
-from harness.core.case import OnnxModel
+from harness.core.failure import Failure
+from harness.core.text import generalise, shorten
+from harness.formats.onnx.model import OnnxModel
+
+# As ONNX's checker names a node, or as an MLIR location does.
+_NODE = re.compile(r'\b(?:node name|Name): (\S+?)[,:)]*(?=\s|$)|error: "([^"\n]+)"')
 
 
 def import_onnx(model: OnnxModel, importer: ModuleType, context: Any, opset_version: int = 0) -> Any:
@@ -24,8 +27,9 @@ def import_onnx(model: OnnxModel, importer: ModuleType, context: Any, opset_vers
     except MemoryError:
         raise
     except Exception as error:
-        kind = type(error).__name__
-        raise Failure(f"{kind}: {_gist(str(error))}", shorten(f"{kind}: {error}")) from error
+        kind, named = type(error).__name__, _NODE.search(str(error))
+        message, node = shorten(f"{kind}: {error}"), (named[1] or named[2]) if named else ""
+        raise Failure(f"{kind}: {_gist(str(error))}", message, node=node) from error
     return module
 
 

@@ -13,8 +13,8 @@ from torch._decomp import get_decompositions
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
-from harness.backends.mlir.diagnostics import generalise, shorten
-from harness.core.backend import Failure
+from harness.core.failure import Failure
+from harness.core.text import generalise, shorten
 from harness.formats.mlir.mlir_files import new_context
 from harness.formats.torch.flatten import flatten
 

@@ -6,7 +6,6 @@ import hashlib
 import shutil
 import stat
 import tarfile
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from harness.core.errors import LoadError, SkipCase
-from harness.core.store import cache_dir
+from harness.core.store import Store
 
 _SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
 _MOST_FILES = 10_000
@@ -38,32 +37,25 @@ def unpack(archive: Path) -> Path:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise LoadError(f"{archive}: cannot be read: {error.strerror}") from None
-    folder = cache_dir() / "models-1" / "unpacked" / digest
-    if not folder.is_dir():
-        _unpack_atomically(archive, folder)
+    try:
+        folder = Store("models-1/unpacked").folder_made_by(
+            digest, lambda into: _extract_checked(archive, into)
+        )
+    except OSError as error:
+        raise SkipCase(f"cannot unpack {archive} in the cache: {error.strerror}") from None
     models = [path for path in folder.rglob("*.onnx") if path.is_file()]
     if len(models) != 1:
         raise LoadError(f"{archive}: must hold one .onnx file, and holds {len(models)}")
     return models[0].parent
 
 
-def _unpack_atomically(archive: Path, folder: Path) -> None:
+def _extract_checked(archive: Path, folder: Path) -> None:
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(dir=folder.parent)
+        _extract(archive, folder)
+    except _DAMAGED as error:
+        raise LoadError(f"{archive}: is cut off (truncated), corrupt or no archive\n{error}") from None
     except OSError as error:
-        raise SkipCase(f"cannot unpack {archive} in {folder.parent}: {error.strerror}") from None
-    with scratch:
-        partial = Path(scratch.name, "files")
-        partial.mkdir()
-        try:
-            _extract(archive, partial)
-            partial.rename(folder)
-        except _DAMAGED as error:
-            raise LoadError(f"{archive}: is cut off (truncated), corrupt or no archive\n{error}") from None
-        except OSError as error:
-            if not folder.is_dir():  # else another worker was quicker
-                raise LoadError(f"{archive}: cannot be unpacked: {error.strerror or error}") from None
+        raise LoadError(f"{archive}: cannot be unpacked: {error.strerror or error}") from None
 
 
 def _extract(archive: Path, folder: Path) -> None:

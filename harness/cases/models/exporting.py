@@ -14,13 +14,14 @@ from harness.cases.models.handles import USUAL_SIZES
 from harness.cases.models.manifest import Entry, InputSpec
 from harness.cases.models.pretrained import read_pretrained, usual_inputs
 from harness.cases.models.torch_inputs import Inputs
-from harness.core.case import Data, DataSet, Reference, Subject, Tolerance, TorchModel
+from harness.core.case import Data, DataSet, Reference, Subject, Tolerance
 from harness.core.errors import LoadError
 from harness.core.options import CaseOptions
 from harness.core.schema import suggest
 from harness.formats.torch.arrays import to_array, to_tensor
 from harness.formats.torch.eager import seeded
 from harness.formats.torch.export import export, ops_of
+from harness.formats.torch.model import TorchModel
 from harness.formats.torch.onnx_route import through_onnx
 
 

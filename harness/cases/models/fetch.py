@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import http.client
 import json
-import os
 import shutil
-import tempfile
 import urllib.parse
 import urllib.request
 from importlib.util import find_spec
@@ -16,7 +13,8 @@ from pathlib import Path
 from harness.cases.models.archives import is_archive, unpack
 from harness.cases.models.manifest import Entry
 from harness.core.errors import LoadError, SkipCase
-from harness.core.store import cache_dir
+from harness.core.files import file_digest
+from harness.core.store import Store
 
 WEIGHTS = "model.safetensors"
 WEIGHTS_INDEX = f"{WEIGHTS}.index.json"
@@ -87,26 +85,19 @@ def _from_hub(entry: Entry, name: str) -> Path:
 
 def _download(url: str, sha256: str) -> Path:
     name = Path(urllib.parse.urlsplit(url).path).name or "model.onnx"
-    target = cache_dir() / "models-1" / "downloads" / sha256 / name
-    if target.is_file():
-        return target
+
+    def save(folder: Path) -> None:
+        with (
+            urllib.request.urlopen(url, timeout=_SILENCE_SECONDS) as response,
+            (folder / name).open("wb") as file,
+        ):
+            shutil.copyfileobj(response, file)
+            if file.tell() < int(response.headers.get("Content-Length") or 0):
+                raise ConnectionError("the download was cut off")
+        if (found := file_digest(folder / name)) != sha256:
+            raise LoadError(f"{url}: has another sha256 than the manifest's\nfound {found}")
+
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-            partial = Path(scratch, name)
-            _save(url, partial)
-            with partial.open("rb") as file:
-                found = hashlib.file_digest(file, "sha256").hexdigest()
-            if found != sha256:
-                raise LoadError(f"{url}: has another sha256 than the manifest's\nfound {found}")
-            os.replace(partial, target)
+        return Store("models-1/downloads").folder_made_by(f"{sha256}-{name}", save) / name
     except (OSError, http.client.HTTPException) as error:
         raise SkipCase(f"cannot fetch {url}: {error}") from None
-    return target
-
-
-def _save(url: str, path: Path) -> None:
-    with urllib.request.urlopen(url, timeout=_SILENCE_SECONDS) as response, path.open("wb") as file:
-        shutil.copyfileobj(response, file)
-        if file.tell() < int(response.headers.get("Content-Length") or 0):
-            raise ConnectionError("the download was cut off")

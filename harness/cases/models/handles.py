@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import ClassVar
 
 from harness.cases.models.manifest import Entry, read_manifest
 from harness.core.case import Case, Subject
+from harness.core.case_files import size_on_disk
 from harness.core.errors import SkipCase, UsageError
+from harness.core.format import Format
 from harness.core.options import CaseOptions
-from harness.core.schema import check_keys, suggest
+from harness.core.schema import suggest
 from harness.core.source import Source
 
 # What the usual inputs of a transformers model call their sizes, and their values in the two data sets.
@@ -22,6 +25,11 @@ USUAL_SIZES = {"batch": (2, 3), "length": (16, 23), "target_length": (8, 5), "sa
 class ModelCase(Case):
     entry: Entry
     options: CaseOptions
+
+    copies: ClassVar[int] = 4  # of its weights that are in memory at once, roughly
+
+    def memory_needed(self) -> float:
+        return self.copies * (self.entry.megabytes * 2**20 or size_on_disk(self) or 1)
 
 
 class FileModelCase(ModelCase):
@@ -41,6 +49,8 @@ class FileModelCase(ModelCase):
 class TransformersCase(ModelCase):
     route: str
 
+    copies = 8
+
     def imports(self) -> Sequence[str]:
         return ("torch", "torch._dynamo", "harness.cases.models.exporting")
 
@@ -56,12 +66,13 @@ class TransformersCase(ModelCase):
         return load_transformers(folder, self.entry, self.route, self.options, self.tolerance)
 
 
+@dataclass(frozen=True)
+class _Keys:
+    manifest: str = "models.toml"
+
+
 def manifest_source(source: Source) -> list[Case]:
-    check_keys(source.table, ("manifest",), source.where)
-    relative = source.table.get("manifest", "models.toml")
-    if not isinstance(relative, str):
-        raise UsageError(f"{source.where}: 'manifest' must be a file's name, not {relative!r}")
-    entries, options = read_manifest(source.folder / relative), source.options
+    entries, options = read_manifest(source.folder / source.keys(_Keys).manifest), source.options
     _check_dims(entries, options)
     cases: list[Case] = []
     for entry in entries:
@@ -73,9 +84,13 @@ def manifest_source(source: Source) -> list[Case]:
     return cases
 
 
-def archive_case(*, id: str, path: Path, options: CaseOptions) -> Case:
+class ZooArchiveFormat(Format):
     """A Model Zoo archive given as a path."""
-    return FileModelCase(id=id, entry=Entry(name=path.name, path=path), options=options)
+
+    suffixes = (".tar.gz", ".tgz")
+
+    def cases(self, path: Path, id: str, options: CaseOptions) -> list[Case]:
+        return [FileModelCase(id=id, entry=Entry(name=path.name, path=path), options=options)]
 
 
 def _check_dims(entries: list[Entry], options: CaseOptions) -> None:

@@ -10,13 +10,14 @@ import onnx
 
 from harness.cases.models.drawing import draw
 from harness.cases.models.manifest import Entry
-from harness.core.case import DataSet, OnnxModel, Subject, Tolerance
+from harness.core.case import DataSet, Subject, Tolerance
 from harness.core.errors import LoadError
 from harness.core.options import CaseOptions
 from harness.core.schema import suggest
 from harness.formats.onnx import graphs, inputs
 from harness.formats.onnx.folders import read_case_folder
 from harness.formats.onnx.input_sizes import free_symbols, symbolic_shape
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.reading import read_model
 from harness.formats.onnx.subject import complete
 

@@ -1,107 +1,84 @@
-"""An on-disk cache of the cases that onnx builds in code, which takes seconds.
+"""The cases that onnx builds in code, which takes seconds, kept on disk for each onnx and numpy version.
 
-It is an SQLite file for each onnx and numpy version. SQLite's lock lets one of many parallel processes build
-it while the others wait, on every platform, and an interrupted build leaves nothing behind.
+Run as a program, this module builds them.
 """
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib.metadata
-import os
-import sqlite3
-import struct
-import subprocess
-import sys
+import json
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TypeVar
+from collections import defaultdict
 
-from harness.core.errors import UsageError
-from harness.core.store import cache_dir
+import msgspec
 
-FORMAT_VERSION = 1
-_LOCK_WAIT_SECONDS = 600
-T = TypeVar("T")
+from harness.core.store import Store
+
+FORMAT_VERSION = 2
+_INDEX = "index"
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(msgspec.Struct, frozen=True):
     rtol: float
     atol: float
     model: bytes
     values: list[bytes]  # each data set's serialised inputs, then its outputs
 
-    def pack(self) -> bytes:
-        parts = (struct.pack("<Q", len(part)) + part for part in (self.model, *self.values))
-        # zlib is there for its checksum too: a damaged entry must never pass for expected outputs.
-        return zlib.compress(struct.pack("<dd", self.rtol, self.atol) + b"".join(parts), 1)
-
-    @classmethod
-    def unpack(cls, blob: bytes) -> Record:
-        raw, parts, position = zlib.decompress(blob), [], 16
-        while position < len(raw):
-            (size,) = struct.unpack_from("<Q", raw, position)
-            parts.append(raw[position + 8 : position + 8 + size])
-            position += 8 + size
-        rtol, atol = struct.unpack_from("<dd", raw)
-        return cls(rtol, atol, parts[0], parts[1:])
-
 
 def names(group: str) -> list[str]:
-    query = "SELECT name FROM cases WHERE kind = ? ORDER BY name"
-    return _read(lambda store: [name for (name,) in store.execute(query, (group,))])
+    return sorted(json.loads(_read(_INDEX))[group])
 
 
 def record(group: str, name: str) -> Record:
-    query = "SELECT record FROM cases WHERE kind = ? AND name = ?"
-    return _read(lambda store: Record.unpack(store.execute(query, (group, name)).fetchone()[0]))
+    return msgspec.msgpack.decode(_read(_key(group, name)), type=Record)
 
 
-def is_built(store: sqlite3.Connection) -> bool:
-    return store.execute("SELECT 1 FROM sqlite_master WHERE name = 'cases'").fetchone() is not None
-
-
-def connect(path: Path) -> contextlib.closing[sqlite3.Connection]:
-    return contextlib.closing(sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None))
+def _key(group: str, name: str) -> str:
+    """Some names differ only in letter case, which some file systems ignore."""
+    return f"{group}.{name}.{zlib.crc32(name.encode()):08x}"
 
 
 @functools.cache
-def _file_name() -> str:
+def _store_name() -> str:
     onnx, numpy = (importlib.metadata.version(package) for package in ("onnx", "numpy"))
-    return f"onnx-{onnx}-numpy-{numpy}-v{FORMAT_VERSION}.sqlite"
+    return f"onnx-cases/onnx-{onnx}-numpy-{numpy}-v{FORMAT_VERSION}"
 
 
-def _read(query: Callable[[sqlite3.Connection], T]) -> T:
-    path = cache_dir() / "onnx-cases" / _file_name()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            return _query_built(path, query)
-        except (sqlite3.DatabaseError, zlib.error):
-            path.unlink(missing_ok=True)
-            return _query_built(path, query)
-    except (OSError, sqlite3.Error) as error:
-        raise UsageError(f"{path}: {error}; set HARNESS_CACHE_DIR to a folder that can be written") from None
+def _read(key: str) -> bytes:
+    return Store(_store_name()).written_by([key], __name__, "building the onnx package's test cases")[0]
 
 
-def _query_built(path: Path, query: Callable[[sqlite3.Connection], T]) -> T:
-    with connect(path) as store:
-        if is_built(store):
-            return query(store)
-    _build(path)
-    with connect(path) as store:
-        return query(store)
+def _build() -> None:
+    """onnx builds its cases on import, from global random and hash state."""
+    import random
+    import warnings
+
+    import numpy as np
+    from onnx.backend.test.case import model, node
+
+    from harness.formats.onnx.graphs import runtime_inputs
+    from harness.formats.onnx.values import serialize_value, to_data
+
+    warnings.simplefilter("ignore")  # many cases overflow or divide by zero on purpose
+    random.seed(0)
+    np.random.seed(0)
+    setattr(np, "empty", np.zeros)  # noqa: B010 (a few cases take uninitialised memory as an input)
+    store, index = Store(_store_name()), defaultdict(list)
+    for case in (*node.collect_testcases(None), *model.collect_testcases()):
+        if case.model is None or case.data_sets is None:
+            continue
+        declared = [*runtime_inputs(case.model.graph), *case.model.graph.output]
+        values = [
+            serialize_value(to_data(value), info)
+            for inputs, outputs in case.data_sets
+            for value, info in zip([*inputs, *outputs], declared, strict=True)
+        ]
+        built = Record(float(case.rtol), float(case.atol), case.model.SerializeToString(), values)
+        store.write(_key(case.kind, case.name), msgspec.msgpack.encode(built))
+        index[case.kind].append(case.name)
+    store.write(_INDEX, json.dumps(index).encode())
 
 
-def _build(path: Path) -> None:
-    """In a new process, since onnx builds its cases on import, from global random and hash state."""
-    command = [sys.executable, "-P", "-m", "harness.cases.onnx.node_builder", str(path)]
-    environment = {**os.environ, "PYTHONHASHSEED": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        cause = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
-        raise UsageError(f"the onnx package could not build its test cases: {cause}")
+if __name__ == "__main__":
+    _build()

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.cases.onnx import node_store
-from harness.core.case import Case, DataSet, OnnxModel, Subject, Tolerance
+from harness.core.case import Case, DataSet, Subject, Tolerance
 from harness.core.errors import UsageError
-from harness.core.schema import check_keys
 from harness.core.source import Source
 from harness.formats.onnx.handles import OnnxCase, OnnxFolderCase
+from harness.formats.onnx.model import OnnxModel
 
 if TYPE_CHECKING:
     import onnx
@@ -24,7 +24,7 @@ _GROUPS = ("simple", "pytorch-converted", "pytorch-operator")
 
 
 def node_source(source: Source) -> list[Case]:
-    check_keys(source.table, ("kind",), source.where)
+    source.no_keys()
     return [
         GeneratedCase(id=f"{source.suite}/{name}", group="node", name=name, options=source.options)
         for name in node_store.names("node")
@@ -33,7 +33,7 @@ def node_source(source: Source) -> list[Case]:
 
 def package_source(source: Source) -> list[Case]:
     """The model cases: those generated, those in folders, and the light forms of well-known networks."""
-    check_keys(source.table, ("kind",), source.where)
+    source.no_keys()
     data, suite, options = _data_folder(), source.suite, source.options
     generated = node_store.names("simple")
     cases: list[Case] = [

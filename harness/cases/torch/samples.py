@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import torch
 
 from harness.core.case import Tolerance
 from harness.core.compare import default_rtol
 from harness.formats.torch.arrays import dtype_name
-from harness.formats.torch.eager import seeded
+from harness.formats.torch.eager import drawing, seeded
 
 _USUAL = Tolerance(None, None, least_atol=1e-5)  # the atol of `torch.testing.assert_close`
 # Overrides for these tests are about other devices and wrappers, or about derivatives.
@@ -39,21 +36,6 @@ def module_infos() -> dict[str, Any]:
     with seeded(0):
         from torch.testing._internal.common_modules import module_db
     return {info.name: info for info in module_db}
-
-
-@contextmanager
-def drawing(draw: int) -> Iterator[None]:
-    """Samples take their values from PyTorch's generator and their options from Python's and NumPy's, so
-    another `draw` gives the same samples with other values."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    random.seed(0)
-    np.random.seed(0)
-    try:
-        with seeded(1234 + draw):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
 
 
 def op_samples(info: Any, dtype: torch.dtype, backward: bool) -> Iterator[Any]:

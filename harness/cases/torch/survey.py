@@ -7,15 +7,14 @@ import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
-from harness.cases.torch import samples
+from harness.cases.torch import catalogue, samples
 from harness.formats.torch.arrays import to_array
-from harness.formats.torch.eager import seeded
+from harness.formats.torch.eager import drawing, seeded
 from harness.formats.torch.export import fresh
 
 _RANKED = 12  # later samples stay in PyTorch's order
@@ -85,14 +84,14 @@ def rank(profiles: list[Profile]) -> list[str]:
 
 
 def _op_profiles(info: Any, dtype: torch.dtype, backward: bool) -> Iterator[Profile]:
-    with samples.drawing(0):
+    with drawing(0):
         for index, sample in enumerate(samples.op_samples(info, dtype, backward)):
             yield profile(str(index), ((sample.input, *sample.args), sample.kwargs), _dullness(info, sample))
 
 
 def _module_profiles(info: Any, dtype: torch.dtype) -> Iterator[Profile]:
     for training in (False, True) if info.train_and_eval_differ else (False,):
-        with samples.drawing(0):
+        with drawing(0):
             for index, sample in enumerate(samples.module_samples(info, dtype, training)):
                 if (call := sample.forward_input) is None:
                     continue
@@ -125,6 +124,6 @@ def survey(kind: str, dtype: torch.dtype) -> dict[str, list[str]]:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    parts = [part.split(".") for part in sys.argv[2:]]
-    found = {f"{kind}.{dtype}": survey(kind, getattr(torch, dtype)) for kind, dtype in parts}
-    Path(sys.argv[1]).write_text(json.dumps(found), encoding="utf-8")
+    for key in sys.argv[1:]:
+        kind, dtype = key.split(".")
+        catalogue.store().write(key, json.dumps(survey(kind, getattr(torch, dtype))).encode())

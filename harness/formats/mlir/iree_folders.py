@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from harness.core.case import Data, DataSet, OnnxModel, Subject, Tolerance
+from harness.core.case import Data, DataSet, Subject, Tolerance
 from harness.core.errors import LoadError
+from harness.formats.mlir.handles import IREE_FLAGS_FILE
 from harness.formats.mlir.onnx_values import NotOnnx, element_type
 from harness.formats.mlir.torch_onnx import read_mlir
-from harness.formats.onnx.handles import IREE_FLAGS_FILE
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.reading import read_bytes
 from harness.formats.onnx.values import LFS_MESSAGE, LFS_POINTER, check_inputs, numpy_dtype
 

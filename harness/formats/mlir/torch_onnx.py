@@ -10,10 +10,11 @@ import onnx
 from iree.compiler import ir
 from onnx import helper
 
-from harness.core.case import MlirModel, OnnxModel
 from harness.core.errors import LoadError
-from harness.core.schema import decode_text
+from harness.core.files import decode_text
+from harness.formats.mlir.model import MlirModel
 from harness.formats.mlir.onnx_values import AttributeReader, NotOnnx, type_proto
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.reading import read_bytes
 from harness.formats.onnx.values import LFS_MESSAGE, LFS_POINTER
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import onnx
 
-from harness.core.case import Data, DataSet, OnnxModel, Subject
+from harness.core.case import Data, DataSet, Subject
 from harness.core.errors import LoadError
 from harness.formats.onnx import graphs
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.reading import read_bytes, read_model
 from harness.formats.onnx.values import check_inputs, parse_value, serialize_value
 

@@ -1,17 +1,32 @@
-"""Handles for ONNX cases in files, folders and memory."""
+"""The ONNX format: which files and folders it takes, and the handles of their cases."""
 
 from __future__ import annotations
 
+import glob
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.core.case import Case, DataSet, MlirModel, OnnxModel, Subject
-from harness.core.errors import SkipCase
+from harness.core.case import Case, DataSet, Model, Subject
+from harness.core.format import Format
 from harness.core.options import CaseOptions
+from harness.formats.onnx.external_files import external_files
+from harness.formats.onnx.model import OnnxModel
 
-IREE_FLAGS_FILE = "run_module_io_flags.txt"
+
+class OnnxFormat(Format):
+    suffixes = (".onnx",)
+    main_file = "model.onnx"
+
+    def takes_folder(self, names: Collection[str]) -> bool:
+        return any(name.startswith("test_data_set_") for name in names)
+
+    def cases(self, path: Path, id: str, options: CaseOptions) -> list[Case]:
+        return [(OnnxFolderCase if path.is_dir() else OnnxFileCase)(id=id, path=path, options=options)]
+
+    def companions(self, path: Path) -> list[Path]:
+        return [*path.parent.glob(f"{glob.escape(path.stem)}_output_*.pb"), *external_files(path)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,12 +50,14 @@ class OnnxCase(Case):
     def has_variant(self, variant: str) -> bool:
         return True  # not known without reading the model, so `load` skips where it does not apply
 
+    def read_model(self) -> Model:
+        """Without making up inputs, which may be impossible."""
+        return (self.load() if self.variant else self.read()).model
+
     def load(self) -> Subject:
-        stored = self.read()
-        if isinstance(stored.model, MlirModel):
-            if self.variant:
-                raise SkipCase("MLIR with no ONNX graph behind it has no variants")
-            return stored
+        return self.completed(self.read())
+
+    def completed(self, stored: Subject) -> Subject:
         from harness.formats.onnx.subject import complete
 
         return complete(stored, self.options, self.variant, self.tolerance, self.origin)
@@ -60,8 +77,15 @@ class InMemoryOnnxCase(OnnxCase):
         return Subject(OnnxModel(parse_model(self.model, self.id, self.path), self.path), self.data_sets)
 
 
+class CompileOnlyOnnxCase(InMemoryOnnxCase):
+    """For a model that no reference runs, which would otherwise stop before the compiler."""
+
+    def load(self) -> Subject:
+        return self.read()
+
+
 @dataclass(frozen=True, kw_only=True)
-class _PathCase(OnnxCase):
+class OnnxPathCase(OnnxCase):
     path: Path
 
     @property
@@ -69,31 +93,15 @@ class _PathCase(OnnxCase):
         return str(self.path)
 
 
-class OnnxFileCase(_PathCase):
+class OnnxFileCase(OnnxPathCase):
     def read(self) -> Subject:
         from harness.formats.onnx.reading import read_model
 
         return Subject(OnnxModel(read_model(self.path), self.path), ())
 
 
-class OnnxFolderCase(_PathCase):
+class OnnxFolderCase(OnnxPathCase):
     def read(self) -> Subject:
         from harness.formats.onnx.folders import read_case_folder
 
         return read_case_folder(self.path)
-
-
-class MlirFileCase(_PathCase):
-    def read(self) -> Subject:
-        from harness.formats.mlir.torch_onnx import read_mlir
-
-        return Subject(read_mlir(self.path), ())
-
-
-class IreeFolderCase(_PathCase):
-    """A case folder of iree-test-suites' `onnx_ops`."""
-
-    def read(self) -> Subject:
-        from harness.formats.mlir.iree_folders import read_iree_folder
-
-        return read_iree_folder(self.path)

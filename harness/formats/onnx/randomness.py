@@ -9,9 +9,10 @@ import ml_dtypes
 import numpy as np
 import onnx
 
-from harness.core.case import Data, DataSet, OnnxModel, PropertyCheck, Subject, Tolerance
+from harness.core.case import Data, DataSet, PropertyCheck, Subject, Tolerance
 from harness.core.compare import compare
 from harness.formats.onnx import distributions, graphs
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.references import references
 
 _UNIFORM = ("RandomUniform", "RandomUniformLike")

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from harness.core.case import Data, OnnxModel, Reference
+from harness.core.case import Data, Reference
 from harness.formats.onnx import graphs
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.values import numpy_dtype, to_data
 
 

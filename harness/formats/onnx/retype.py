@@ -14,11 +14,12 @@ import ml_dtypes
 import numpy as np
 import onnx
 
-from harness.core.case import Data, DataSet, OnnxModel, Reference, Subject, Tolerance
+from harness.core.case import Data, DataSet, Reference, Subject, Tolerance
 from harness.core.compare import compare
 from harness.core.errors import SkipCase
 from harness.core.options import DTYPE_VARIANTS
 from harness.formats.onnx import graphs
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.randomness import random_nodes
 from harness.formats.onnx.references import references
 from harness.formats.onnx.shape_like import POSITIONS

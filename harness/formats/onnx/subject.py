@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from harness.core.case import OnnxModel, Subject, Tolerance
+from harness.core.case import Subject, Tolerance
 from harness.core.options import CaseOptions
 from harness.formats.onnx import graphs, inputs, variants
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.randomness import with_property_check
 from harness.formats.onnx.references import references
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from harness.core.case import DataSet, OnnxModel, Subject
+from harness.core.case import DataSet, Subject
 from harness.core.errors import SkipCase
 from harness.formats.onnx import graphs, retype
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.shape_like import shape_like_inputs, shape_like_values
 
 _UNCHANGED = {

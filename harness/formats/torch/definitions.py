@@ -16,12 +16,11 @@ import torch
 from torch.fx.proxy import _register_stack_trace_anchor
 from torch.utils import _pytree as pytree
 
-from harness.cases.torch.samples import drawing
 from harness.core.case import Subject
 from harness.core.errors import LoadError
 from harness.formats.torch.arrays import NoArrayForm
 from harness.formats.torch.declare import Declaration, declarations
-from harness.formats.torch.eager import Arguments, Eager
+from harness.formats.torch.eager import Arguments, Eager, drawing
 from harness.formats.torch.export import Function, brief, export
 from harness.formats.torch.numpy_kernels import numpy_subject
 from harness.formats.torch.redraw import variations

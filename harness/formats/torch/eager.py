@@ -7,6 +7,7 @@ drops a mutation gives too few outputs.
 from __future__ import annotations
 
 import copy
+import random
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -143,3 +144,18 @@ def _attribute(module: torch.nn.Module, path: str) -> Any:
     for name in path.split("."):
         value = getattr(value, name, None)
     return value
+
+
+@contextmanager
+def drawing(draw: int) -> Iterator[None]:
+    """Samples take their values from PyTorch's generator and their options from Python's and NumPy's, so
+    another `draw` gives the same samples with other values."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    random.seed(0)
+    np.random.seed(0)
+    try:
+        with seeded(1234 + draw):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -1,7 +1,8 @@
-"""The picklable handles of PyTorch cases. They import torch only as they load."""
+"""The PyTorch format: its files, and the handles of their cases. Only loading imports torch."""
 
 from __future__ import annotations
 
+import tempfile
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -10,7 +11,10 @@ from typing import TypeVar
 
 from harness.core.case import Case, Subject
 from harness.core.errors import LoadError, UsageError
+from harness.core.format import Format
 from harness.core.options import CaseOptions
+from harness.formats.torch.case_files import declared_cases
+from harness.formats.torch.model import TorchModel
 
 _ROUTES = ("export", "onnx")
 VIA_ONNX = "via_onnx"
@@ -50,25 +54,6 @@ def routed(case: _Handle, options: CaseOptions) -> _Handle:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EntryCase(TorchCase):
-    """A sample of an OpInfo or ModuleInfo entry."""
-
-    kind: str
-    entry: str
-    dtype: str
-    sample: str
-
-    def imports(self) -> tuple[str, ...]:
-        database = "common_modules" if self.kind == "moduleinfo" else "common_methods_invocations"
-        return (*super().imports(), "harness.cases.torch.entries", f"torch.testing._internal.{database}")
-
-    def read(self) -> Subject:
-        from harness.cases.torch.entries import load_entry
-
-        return load_entry(self.kind, self.entry, self.dtype, self.sample)
-
-
-@dataclass(frozen=True, kw_only=True)
 class DefinitionCase(TorchCase):
     """A decorated class or function."""
 
@@ -105,8 +90,61 @@ class ArchiveCase(TorchCase):
     def read(self) -> Subject:
         from harness.formats.torch.archives import load_archive
 
-        return load_archive(self.path, self.options.inputs, self.options.dims, self.options.seed)
+        subject = load_archive(self.path, self.options.inputs, self.options.dims, self.options.seed)
+        assert isinstance(subject.model, TorchModel)
+        return replace(subject, model=replace(subject.model, path=self.path))
 
 
-def archive_case(*, id: str, path: Path, options: CaseOptions) -> Case:
-    return routed(ArchiveCase(id=id, path=path, options=options), options)
+@dataclass(frozen=True, kw_only=True)
+class InMemoryTorchCase(TorchCase):
+    """The bytes of a `.pt2` file, loaded just as that file will be."""
+
+    archive: bytes
+
+    def read(self) -> Subject:
+        from harness.formats.torch.archives import load_archive
+
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            path = Path(folder, "candidate.pt2")
+            path.write_bytes(self.archive)
+            return load_archive(path, {}, {}, 0)
+
+
+class TorchFormat(Format):
+    suffixes = (".pt2", ".pt", ".ts", ".torchscript", ".py")
+
+    def takes_file(self, path: Path) -> bool:
+        if path.suffix.lower() == ".py":  # it may be a rule file or a helper
+            return bool(_definition_cases(path, "", CaseOptions()))
+        return super().takes_file(path)
+
+    def cases(self, path: Path, id: str, options: CaseOptions) -> list[Case]:
+        if path.suffix.lower() == ".py":
+            return _definition_cases(path, id, options)
+        return [routed(ArchiveCase(id=id, path=path, options=options), options)]
+
+    def companions(self, path: Path) -> list[Path]:
+        """A Python file may import those beside it, and TorchScript's inputs are in a `.npz` file."""
+        if path.suffix.lower() == ".py":
+            return list(path.parent.glob("*.py"))
+        return [file for file in [path.with_suffix(".npz")] if file.is_file()]
+
+
+def _definition_cases(path: Path, id: str, options: CaseOptions) -> list[Case]:
+    try:
+        found = declared_cases(path)
+    except (OSError, SyntaxError, ValueError) as error:
+        place = f"{path}:{line}" if (line := getattr(error, "lineno", None)) else path
+        return [BrokenCase(id=id, problem=f"{place}: {getattr(error, 'msg', error)}")]
+    cases = (
+        DefinitionCase(
+            id=f"{id}/{name}",
+            target=f"{path}::{name}",
+            path=path,
+            definition=owner,
+            name=name,
+            options=options,
+        )
+        for owner, name in found
+    )
+    return [routed(case, options) for case in cases]

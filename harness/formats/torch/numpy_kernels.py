@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from harness.core.case import DataSet, Reference, Subject, Tolerance, TorchModel
+from harness.core.case import DataSet, Reference, Subject, Tolerance
 from harness.core.errors import LoadError
 from harness.formats.torch.arrays import to_array, to_tensor
 from harness.formats.torch.eager import Arguments
 from harness.formats.torch.export import export, ops_of
+from harness.formats.torch.model import TorchModel
 from harness.formats.torch.redraw import variations
 
 

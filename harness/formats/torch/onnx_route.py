@@ -13,13 +13,15 @@ import onnx
 import torch
 from torch.export import ExportedProgram
 
-from harness.core.case import OnnxModel, Subject, TorchModel
+from harness.core.case import Subject
 from harness.core.compare import compare
 from harness.core.errors import LoadError, SkipCase
-from harness.core.reuse import reused
+from harness.core.store import reused
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.references import references
 from harness.formats.torch.export import brief, quietly
 from harness.formats.torch.flatten import flatten
+from harness.formats.torch.model import TorchModel
 
 _EXPORTER = ("torch", "onnx", "onnxscript", "onnx-ir", "numpy")
 _OWN_OPS = ("aten.", "prims.", "higher_order.")  # what any other op expands to can change unseen

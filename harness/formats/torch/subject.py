@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from torch.export import ExportedProgram
 
-from harness.core.case import DataSet, PropertyCheck, Reference, Subject, Tolerance, TorchModel
+from harness.core.case import DataSet, PropertyCheck, Reference, Subject, Tolerance
 from harness.formats.torch.eager import Eager
 from harness.formats.torch.export import ops_of
+from harness.formats.torch.model import TorchModel
 from harness.formats.torch.randomness import distribution_check
 
 Inputs = list[np.ndarray]

@@ -11,9 +11,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from harness.core.case import Data, OnnxModel
+from harness.core.case import Data
 from harness.formats.onnx import graphs
 from harness.formats.onnx.cutting import types
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.references import references
 
 Constant: TypeAlias = onnx.TensorProto | onnx.SparseTensorProto | onnx.NodeProto

@@ -14,16 +14,16 @@ import numpy as np
 import onnx
 import onnx.inliner
 
-from harness.core.case import Case, Data, DataSet, OnnxModel
+from harness.core.case import Case, Data, DataSet
 from harness.core.graph import Graph, Node
 from harness.core.specimen import Crop, Shape, Specimen
 from harness.formats.onnx import graphs
 from harness.formats.onnx.cutting import bodies, sizes, types
 from harness.formats.onnx.cutting.parts import Answer, Parts, constants_in, copied, is_constant, reads
 from harness.formats.onnx.folders import write_case_folder
-from harness.formats.onnx.handles import InMemoryOnnxCase
+from harness.formats.onnx.handles import CompileOnlyOnnxCase, InMemoryOnnxCase
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.randomness import random_nodes
-from harness.triage.handles import CompileOnlyOnnxCase
 
 
 def onnx_specimen(model: OnnxModel, inputs: Sequence[Data], expected: Sequence[Data] | None) -> OnnxSpecimen:

@@ -27,8 +27,8 @@ from harness.formats.torch.cutting.extraction import extract
 from harness.formats.torch.cutting.programs import Program, example, is_item, is_number, with_numbers
 from harness.formats.torch.eager import user_inputs
 from harness.formats.torch.export import TorchRefusal, export, quietly
+from harness.formats.torch.handles import InMemoryTorchCase
 from harness.formats.torch.shapes import input_values
-from harness.triage.handles import InMemoryTorchCase
 
 FILE_NAME = "model.pt2"
 

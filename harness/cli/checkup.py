@@ -8,13 +8,15 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
+from typing import Any
 
 from packaging.requirements import Requirement
 
 from harness.backends import Config
-from harness.core.case import Case, DataSet, OnnxModel, Subject
+from harness.core.case import Case, DataSet, Subject
 from harness.core.errors import UsageError
 from harness.core.store import cache_dir
+from harness.formats.onnx.model import OnnxModel
 from harness.runner.pool import Pool
 from harness.runner.settings import Settings
 
@@ -25,7 +27,7 @@ _PACKAGES = (
     ("iree-base-compiler", "", "import iree.compiler.api, iree.compiler.ir"),
     ("iree-base-runtime", "", "import iree.runtime; iree.runtime.get_device('local-sync')"),
     ("onnx", "", "import onnx"),
-    ("onnxruntime", "", "from harness.runner.checkup import try_onnxruntime; try_onnxruntime()"),
+    ("onnxruntime", "", "from harness.cli.checkup import try_onnxruntime; try_onnxruntime()"),
     ("torch", "torch", "import torch; assert torch.ones(2).numpy().sum() == 2"),
     ("expecttest", "torch", "import expecttest"),
     ("torch-mlir", "torch-mlir", "import iree.compiler.ir, torch_mlir.ir, torch_mlir.execution_engine"),
@@ -127,29 +129,30 @@ def check_configs(configs: Sequence[Config]) -> Iterator[Finding]:
 
 
 def _fix_for(config: Config) -> str:
-    if config.compiler or config.own_flags:
-        return "check the config's flags, and that its compiler and the runtime are of one release"
-    packages = "torch-mlir" if config.needs_torch_mlir else " ".join(_IREE)
-    return f"pip install --force-reinstall {packages}"
+    if config.ancestors or config.backend.programs():
+        return "check the config's keys and flags, and that its compiler and the runtime are of one release"
+    return config.missing() or "reinstall the packages that it uses, with pip install --force-reinstall"
+
+
+def _trial_model() -> Any:
+    import onnx
+
+    text = '<ir_version: 8, opset_import: ["" : 17]> add (float[3] x, float[3] y) => (float[3] z)'
+    return onnx.parser.parse_model(text + "{ z = Add(x, y) }")
 
 
 class TrialCase(Case):
     def load(self) -> Subject:
         import numpy as np
-        import onnx
 
-        text = '<ir_version: 8, opset_import: ["" : 17]> add (float[3] x, float[3] y) => (float[3] z)'
-        model = onnx.parser.parse_model(text + "{ z = Add(x, y) }")
         x, y, z = np.array([[1, 2, 3], [10, -20, 30], [11, -18, 33]], np.float32)
-        return Subject(OnnxModel(model), [DataSet([x, y], [z])], ops=["Add"])
+        return Subject(OnnxModel(_trial_model()), [DataSet([x, y], [z])], ops=["Add"])
 
 
 def try_onnxruntime() -> None:
     import onnxruntime
 
-    subject = TrialCase(id="doctor/add").load()
-    assert isinstance(subject.model, OnnxModel)
-    session = onnxruntime.InferenceSession(subject.model.proto.SerializeToString())
-    [total] = session.run(None, dict(zip("xy", subject.data_sets[0].inputs, strict=True)))
+    session = onnxruntime.InferenceSession(_trial_model().SerializeToString())
+    [total] = session.run(None, dict(zip("xy", TrialCase(id="add").load().data_sets[0].inputs, strict=True)))
     if total.tolist() != [11, -18, 33]:
         raise ValueError(f"Add gave {total}")

@@ -12,11 +12,10 @@ from troubled_cases import MlirCase
 
 from harness.backends import get_config
 from harness.core.results import Outcome
-from harness.runner import Task, cluster
+from harness.runner import Evaluation, Settings, Task, cluster
 from harness.runner.jobs import Job, make_jobs
 from harness.runner.local_files import files_of, with_paths
-from harness.runner.machines import Machine, MachineLost
-from harness.runner.schedule import Schedule
+from harness.runner.schedule import Machine, MachineLost, Schedule
 
 CONFIG = get_config("native-cpu")
 
@@ -27,18 +26,19 @@ class Pretend(Machine):
         self.takes, self.dies_on = takes or {}, dies_on
         self.started, self.held, self.peak, self.lock = [], 0, 0, threading.Lock()
 
-    def run(self, tasks, memory):
+    def run(self, job, memory):
         with self.lock:
             self.held += memory
             self.peak = max(self.peak, self.held)
         try:
-            for task in tasks:
+            for task in job.tasks:
                 self.started.append((task.name, memory))
                 time.sleep(0.01)
                 if task.name == self.dies_on:
                     raise MachineLost("gone")
                 fits = self.takes.get(task.name, 0) <= memory
-                yield replace(task.blank_result(()), outcome=Outcome.PASS if fits else Outcome.OUT_OF_MEMORY)
+                outcome = Outcome.PASS if fits else Outcome.OUT_OF_MEMORY
+                yield Evaluation(replace(task.blank_result(()), outcome=outcome))
         finally:
             with self.lock:
                 self.held -= memory
@@ -49,7 +49,8 @@ def sweep(machines, **needs):
     jobs = [
         Job([Task(MlirCase(id=n), CONFIG) for n in name.split("_")], need) for name, need in needs.items()
     ]
-    return sorted((result.case, result.outcome) for result in Schedule(lambda: machines).run(jobs))
+    results = (each.result for each in Schedule(lambda: machines, Settings()).run(jobs))
+    return sorted((result.case, result.outcome) for result in results)
 
 
 def test_the_largest_goes_first():
@@ -117,9 +118,11 @@ def test_a_case_folder_is_sent_with_the_folders_that_it_links_to(tmp_path):
     assert files == [tmp_path / "case/model.onnx", tmp_path / "case/test_data_set_0/input_0.pb"]
 
 
-def test_every_path_of_a_task_moves_to_the_workers_copy(suite, tmp_path):
+def test_every_path_of_a_task_moves_to_the_workers_copy(tmp_path):
     (tmp_path / "x.npy").touch()
-    [case] = cases(suite('[models.a]\npath = "a.onnx"'), inputs={"x": tmp_path / "x.npy"})
+    (tmp_path / "suite.toml").write_text('[[source]]\nkind = "models"')
+    (tmp_path / "models.toml").write_text('[models.a]\npath = "a.onnx"')
+    [case] = cases(tmp_path, inputs={"x": tmp_path / "x.npy"})
     task = Task(case, CONFIG.with_rules([str(tmp_path / "own.py"), "acme.rules"]))
     there = with_paths(task, lambda path: tmp_path / "copy" / path.name)
     assert there.case.entry.path == tmp_path / "copy/a.onnx"

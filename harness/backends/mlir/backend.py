@@ -1,0 +1,201 @@
+"""The `mlir` backend: the keys of a frontend-and-target config, and its way through the stages."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from harness.backends.mlir.base import Module, Target
+from harness.core.backend import Backend, Binary, Function, Repro
+from harness.core.case import Data, Model
+from harness.core.errors import UsageError
+from harness.core.failure import Failure
+from harness.core.schema import Count, Table, checked_values, choose, read_toml
+from harness.core.toolchain import current_architecture
+
+if TYPE_CHECKING:
+    from harness.lowering import Profile
+
+FRONTENDS = ("native", "upstream", "torch-mlir-linalg", "torch-mlir-tosa", "torch-mlir-stablehlo")
+
+
+@dataclass
+class MlirBackend(Backend):
+    frontend: str = ""
+    target: str = ""  # a table of targets.toml, or "iree" where the flags say it all
+    flags: tuple[str, ...] = ()  # beyond the target's
+    compiler: str = ""  # an `iree-compile` to run in place of the installed library
+    device: str = ""
+    profile: str = "default"
+    without: tuple[str, ...] = ()  # workarounds of the lowering that are switched off
+    opset_version: Count = 0  # `iree-import-onnx --opset-version`, for the upstream frontend
+
+    takes = ("onnx", "torch", "mlir")
+
+    @classmethod
+    def from_table(cls, table: Table, base: Self | None, folder: Path, where: str) -> Self:
+        given = checked_values(table, cls, where)
+        if base is None and not {"frontend", "target"} <= given.keys():
+            raise UsageError(f"{where}: give either extends, or frontend and target, or a backend")
+        backend = base or cls()
+        if "target" in given:
+            target = _targets()[choose(given["target"], _targets(), "target", where)]
+            backend = replace(
+                backend, device=target.get("device", ""), profile=target.get("profile", "default")
+            )
+        if "compiler" in given:
+            given["compiler"] = _find_compiler(given["compiler"], folder, where)
+        given["flags"] = overridden(backend.flags, given.get("flags", ()))
+        given["without"] = (*backend.without, *given.get("without", ()))
+        backend = replace(backend, **given)
+        choose(backend.frontend, FRONTENDS, "frontend", where)
+        if backend.target == "jit" and (backend.flags or backend.compiler or backend.frontend == "upstream"):
+            raise UsageError(f"{where}: the jit target takes no flags, no compiler and no upstream frontend")
+        return backend
+
+    @property
+    def all_flags(self) -> tuple[str, ...]:
+        target = _targets().get(self.target, {})
+        special = target.get("architecture_flags", {}).get(current_architecture(), ())
+        return overridden(overridden(target.get("flags", ()), special), self.flags)
+
+    @property
+    def can_batch(self) -> bool:  # type: ignore[override]
+        return self.target != "jit"
+
+    def missing(self) -> str:
+        needs_torch_mlir = self.target == "jit" or self.frontend.startswith("torch-mlir")
+        if needs_torch_mlir and find_spec("torch_mlir") is None:
+            return "torch-mlir is not installed: run pip install '.[torch-mlir]' in a clone"
+        return ""
+
+    def details(self) -> dict[str, str]:
+        return {
+            "compiler": self.compiler,
+            "flags": " ".join(self.all_flags),
+            "device": self.device,
+            "profile": self.profile if self.frontend == "native" else "",
+            "without": " ".join(self.without),
+        }
+
+    def describe(self, kind: str) -> dict[str, str]:
+        frontend = [self.frontend, *(f"without {name}" for name in self.without)]
+        if self.profile == "plain":
+            frontend.append("without workarounds")
+        if self.opset_version:
+            frontend.append(f"at opset {self.opset_version}")
+        target = [self.target, *self.flags, self.compiler]
+        return {"frontend": " ".join(frontend), "target": " ".join(target).strip()}
+
+    def family(self) -> str:
+        return "jit" if self.target == "jit" else "iree"
+
+    def imports(self) -> Sequence[str]:
+        return ("harness.backends.mlir.frontends",)
+
+    def programs(self) -> Sequence[Path]:
+        return [Path(self.compiler)] if self.compiler else []
+
+    def cannot_run(self) -> str:
+        if not self.device:
+            return ""
+        from harness.backends.iree.runtime import absent_device
+
+        return absent_device(self.device)
+
+    def start(self, log: Path | None) -> None:
+        """With a `log`, IREE's compiler runs in this process, which is then bound to these flags for good."""
+        self._target: Target
+        if self.target == "jit":
+            from harness.backends.mlir.jit import JitTarget
+
+            self._target = JitTarget()
+        else:
+            from harness.backends.iree.target import IreeTarget
+
+            self._target = IreeTarget(self.all_flags, self.compiler, self.device, log)
+        if self.frontend == "native":
+            self.lowering_profile()
+
+    def lowering_profile(self) -> Profile:
+        from harness.lowering import Profile
+
+        try:
+            return Profile.named(self.profile, without=self.without)
+        except ValueError as error:
+            raise UsageError(str(error)) from error
+
+    def import_model(self, model: Model, folder: Path) -> Module:
+        from harness.backends.mlir.frontends import import_model
+
+        return import_model(model, self, folder)
+
+    def compile(self, imported: Module, folder: Path) -> Binary:
+        return self._target.compile(imported, folder / "module.vmfb")
+
+    def compile_batch(self, modules: Sequence[Module], folder: Path) -> list[Binary]:
+        return self._target.compile_batch(modules, folder / "batch.vmfb")
+
+    def load(self, compiled: Binary, imported: Module) -> Function:
+        function, convention = self._target.load(compiled, imported), imported.convention
+        return lambda inputs: convention.unpack(function(convention.pack(inputs)))
+
+    def measure(self, compiled: Binary) -> tuple[int | None, int | None]:
+        if compiled.shared:
+            return None, None
+        return compiled.path.stat().st_size, self._target.count_kernels(compiled)
+
+    def source_of(self, imported: Module) -> Path:
+        return imported.path
+
+    def identity(self) -> str:
+        return self._target.identity()
+
+    def failure_from(self, diagnostics: str) -> Failure:
+        from harness.backends.mlir.diagnostics import compile_failure
+
+        return compile_failure(diagnostics)
+
+    def write_artifacts(
+        self, imported: Module, folder: Path, inputs: Sequence[Data] | None, expected: Sequence[Data] | None
+    ) -> list[list[str]]:
+        from harness.backends.mlir import repro
+
+        return repro.write_artifacts(self._target, imported, folder, inputs, expected)
+
+    def dump_ir(self, folder: Path) -> None:
+        from harness.backends.mlir import repro
+
+        repro.dump_ir(self._target, folder)
+
+    def write_repro(self, artifacts: Path, commands: str, folder: Path) -> Repro:
+        from harness.backends.mlir import repro
+
+        return repro.write_repro(artifacts, commands, folder)
+
+
+def overridden(flags: Sequence[str], later: Sequence[str]) -> tuple[str, ...]:
+    """A later flag replaces an earlier one of the same name."""
+    replaced = {flag.partition("=")[0] for flag in later}
+    return (*(flag for flag in flags if flag.partition("=")[0] not in replaced), *later)
+
+
+@cache
+def _targets() -> dict[str, Table]:
+    return read_toml(Path(__file__).with_name("targets.toml"))
+
+
+def _find_compiler(spec: str, folder: Path, where: str) -> str:
+    beside = folder / Path(spec).expanduser()
+    found = str(beside) if beside.is_file() else shutil.which(spec)
+    if found is None:
+        raise UsageError(f"{where}: compiler '{spec}' is not there")
+    if not os.access(found, os.X_OK):
+        raise UsageError(f"{where}: compiler '{found}' is not executable")
+    return os.path.abspath(found)

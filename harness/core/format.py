@@ -1,0 +1,40 @@
+"""The format seam: which files and folders hold cases. What a model can do is in `case.Model`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from harness.core.case import Case
+from harness.core.options import CaseOptions
+from harness.core.plugins import FORMATS, load_plugin, plugin_names
+
+
+class Format(ABC):
+    """Register a subclass under the entry point group `harness.formats`. Keep its module quick to import."""
+
+    suffixes: tuple[str, ...] = ()  # of its files, in lower case and with the dot
+    main_file = ""  # a folder whose only case is a file of this name is itself that case
+
+    def takes_file(self, path: Path) -> bool:
+        return path.name.lower().endswith(self.suffixes)
+
+    def takes_folder(self, names: Collection[str]) -> bool:
+        """Whether a folder with entries of these names is one case."""
+        return False
+
+    @abstractmethod
+    def cases(self, path: Path, id: str, options: CaseOptions) -> Sequence[Case]:
+        """The case in a file or folder, with this id, or several with ids under it. Reads no model yet."""
+
+    def companions(self, path: Path) -> Iterable[Path]:
+        """The other files that loading the file at `path` reads, such as its weights."""
+        return ()
+
+
+@cache
+def formats() -> list[Format]:
+    """In the order of their names. The first that takes a file or folder gets it."""
+    return [load_plugin(FORMATS, name)() for name in plugin_names(FORMATS)]

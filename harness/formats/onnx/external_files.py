@@ -1,0 +1,35 @@
+"""The files that hold a model's external data, found without parsing the model."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from contextlib import suppress
+from pathlib import Path
+
+_LOCATION_KEY = b"\n\x08location\x12"  # how protobuf starts the entry that names a file of external data
+
+
+def external_files(model: Path) -> set[Path]:
+    """Searched for in the bytes: parsing a zoo of models would take long, and their size in memory."""
+    names = set()
+    with (
+        suppress(OSError, ValueError, IndexError),
+        model.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+    ):
+        at = 0
+        while (at := content.find(_LOCATION_KEY, at)) >= 0:
+            at += len(_LOCATION_KEY) + 1
+            length = content[at - 1]
+            if length >= 0x80:  # a varint of two bytes
+                length, at = (length & 0x7F) | content[at] << 7, at + 1
+            names.add(os.fsdecode(content[at : at + length]))
+    files = (Path(os.path.abspath(model.parent / name)) for name in names)
+    return {file for file in files if os.path.isfile(file) and _belongs_to(file, model)}
+
+
+def _belongs_to(file: Path, model: Path) -> bool:
+    """A model must not get any other file of this machine sent away by naming it."""
+    folders = (model.parent.resolve(), model.resolve().parent)
+    return file.is_relative_to(model.parent) and any(map(file.resolve().is_relative_to, folders))
