@@ -31,3 +31,27 @@ def scan_recurrence(start, steps, weight):
         return state, state * 2
 
     return scan(cell, start, steps)
+
+
+@case(torch.randn(2, 3), torch.tensor(True), name="cond_writes_in_branch_taken")
+@case(torch.randn(2, 3), torch.tensor(False), name="cond_writes_in_other_branch")
+class Statistics(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("history", torch.randn(4, 3))
+
+    def forward(self, x, record):
+        def update(x):
+            self.history[1:3].add_(x)
+            return x * self.history[1]
+
+        with torch.no_grad():
+            return torch.cond(record, update, lambda x: x - 1, (x,)) + self.history.sum(0)
+
+
+@case(torch.randn(3), torch.randn(3), torch.tensor(3))
+def while_loop_writes_to_input(x, total, count):
+    with torch.no_grad():
+        return while_loop(
+            lambda i, _: i < count, lambda i, v: (i + 1, v * total.add_(v).cos()), (count * 0, x)
+        )

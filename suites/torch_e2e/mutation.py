@@ -49,3 +49,20 @@ class KeyValueCache(nn.Module):
         self.keys[positions] = new * self.scale
         new.zero_()
         return self.keys.mean(0)
+
+
+@case(torch.randn(3, 4), torch.randn(4, 3, dtype=torch.float64))
+def ranges_into_out_of_another_shape(x, y):
+    """With the right number of elements, `out` keeps its shape."""
+    return torch.arange(1, 13, out=x), torch.linspace(0.1, 1, 12, out=y.T)
+
+
+@case(torch.randn(12), torch.randn(2, 3))
+def out_is_resized_inside_its_base(x, y):
+    return torch.add(y, 1, out=x[2:]), x * 2
+
+
+@case(torch.randn(3, 4) * 3)
+def sums_in_the_type_of_out(x):
+    running, total = torch.empty(3, 4, dtype=torch.int64), torch.empty(4, dtype=torch.int64)
+    return torch.cumsum(x, 0, out=running), torch.sum(x, 0, out=total)

@@ -87,3 +87,30 @@ class LanguageModel(nn.Module):
         future = torch.ones(5, 5, dtype=torch.bool).triu(1)
         states = self.block(self.embedding(tokens[:, :-1]), future, is_causal=True)
         return functional.cross_entropy((states @ self.embedding.weight.T).transpose(1, 2), tokens[:, 1:])
+
+
+def sentences():
+    """Tokens, their segments, which of them are no padding, and the labels of the masked ones."""
+    tokens, present = torch.randint(1, 13, (2, 6)), torch.arange(6) < torch.randint(3, 7, (2, 1))
+    labels = torch.where(torch.arange(6) % 2 == 0, tokens.roll(1, 1), -100)
+    return tokens * present, torch.randint(2, (2, 6)), present, labels
+
+
+@case(inputs=sentences, optimizer=MOMENTUM, name="bert_sgd")
+class Bert(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.segments = nn.Embedding(13, 8, padding_idx=0), nn.Embedding(2, 8)
+        self.places, self.norm = nn.Parameter(torch.randn(6, 8)), nn.LayerNorm(8)
+        self.blocks = nn.ModuleList(
+            nn.TransformerEncoderLayer(8, 2, 16, dropout=0.0, activation="gelu", batch_first=True)
+            for _ in range(2)
+        )
+        self.head = nn.Sequential(nn.Linear(8, 8), nn.GELU(), nn.LayerNorm(8))
+
+    def forward(self, tokens, segments, present, labels):
+        states = self.norm(self.words(tokens) + self.segments(segments) + self.places)
+        for block in self.blocks:
+            states = block(states, src_key_padding_mask=~present)
+        scores = self.head(states) @ self.words.weight.T
+        return functional.cross_entropy(scores.flatten(0, 1), labels.flatten())
