@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import copy
 import fnmatch
+import importlib
 import json
 import re
+import sys
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,14 @@ from harness.formats.torch.export import TorchRefusal, brief, fresh, quietly
 from harness.formats.torch.redraw import variations
 from harness.formats.torch.shapes import evaluate, input_values, named_symbols, resized, symbol_sizes
 from harness.formats.torch.subject import Inputs, torch_subject
+
+# For ops that the lowering knows and `import torch` does not define: their library, and the module that does.
+_DEFINERS = {
+    "export": "torch.export.custom_ops",
+    "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
+    "torchao": "torchao.quantization",
+    "transformers": "transformers.integrations.moe",
+}
 
 
 def load_archive(path: Path, given: Mapping[str, Path], dims: Mapping[str, int], seed: int) -> Subject:
@@ -74,6 +84,8 @@ def _load_pt2(path: Path) -> ExportedProgram:
             programs = load_pt2(file).exported_programs
     except Exception as error:
         if undefined := _undefined_ops(path):
+            if _import_definers(undefined):
+                return _load_pt2(path)
             places = "".join(f"{op} is called at {line}\n" for op, line in undefined.items() if line)
             way_out = "give --rules a file that defines the op and registers a rule or a decomposition for it"
             raise UndefinedOp(f"{', '.join(undefined)}: custom op\n{places}{way_out}") from error
@@ -83,6 +95,19 @@ def _load_pt2(path: Path) -> ExportedProgram:
     if len(programs) != 1 and "model" not in programs:
         raise LoadError(f"holds {len(programs)} exported programs, where one is needed")
     return programs.get("model") or next(iter(programs.values()))
+
+
+def _import_definers(ops: Iterable[str]) -> bool:
+    """Imports the modules that define the well-known ones among these ops, and says whether any was new."""
+    libraries = {op.partition(".")[0] for op in ops} & _DEFINERS.keys()
+    modules = sorted({_DEFINERS[library] for library in libraries} - sys.modules.keys())
+    for module in modules:
+        try:
+            with quietly():
+                importlib.import_module(module)
+        except ImportError as error:
+            raise LoadError(f"its ops need the package {module.partition('.')[0]}: {error}") from error
+    return bool(modules)
 
 
 def _undefined_ops(path: Path) -> dict[str, str]:

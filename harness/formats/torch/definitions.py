@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,15 +28,17 @@ from harness.formats.torch.redraw import variations
 from harness.formats.torch.shapes import resized
 from harness.formats.torch.subject import Inputs, torch_subject
 from harness.formats.torch.training import training_subject
+from harness.lowering import torch_state
 
 
 def load_definition(path: Path, definition: str, name: str, seed: int = 0) -> Subject:
     try:
-        module = _import(path, path.stat().st_mtime_ns)
+        module, switches = _import(path, path.stat().st_mtime_ns)
         declaration = declarations(getattr(module, definition, None)).get(name)
         if declaration is None:
             raise LoadError("the file no longer declares it; is another decorator above `case`?")
-        return _subject(declaration, seed)
+        with torch_state.preserved(switches):
+            return _subject(declaration, seed)
     except (LoadError, NoArrayForm) as error:
         raise LoadError(f"{path}: {name}: {error}") from error
     except Exception as error:  # the user's own code
@@ -46,18 +49,19 @@ def load_definition(path: Path, definition: str, name: str, seed: int = 0) -> Su
 
 
 @cache
-def _import(path: Path, _modified: int) -> ModuleType:
+def _import(path: Path, _modified: int) -> tuple[ModuleType, list[Any]]:
+    """The module, and PyTorch's switches as it sets them. They hold for its own cases, and for no others."""
     name = f"harness_case_{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.parent))  # as for a script, so that it can import the files beside it
     try:
-        with drawing(0):
+        with drawing(0), torch_state.preserved():
             spec.loader.exec_module(module)
+            return module, torch_state.switches()
     finally:
         sys.path.remove(str(path.parent))
-    return module
 
 
 def _draw(declaration: Declaration, number: int) -> Arguments:

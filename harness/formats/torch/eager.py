@@ -18,12 +18,13 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, InputSpec
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from harness.formats.torch.arrays import laid_out_like, to_array, to_tensor
+from harness.formats.torch.writes import written_in_graph
+from harness.lowering import torch_state
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
-
-_BATCH_NORMS = ("aten::batch_norm", "aten::native_batch_norm", "aten::_batch_norm_impl_index")
 
 
 @contextmanager
@@ -54,7 +55,7 @@ class Eager:
     """Runs `module` on arrays, and gives its outputs in the order that `TorchModel` describes."""
 
     def __init__(self, module: torch.nn.Module, example: Arguments, program: ExportedProgram) -> None:
-        self._module = module
+        self.module, self._switches = module, torch_state.switches()
         self._example, self._structure = pytree.tree_flatten(example)
         specs = user_inputs(program)
         self._slots = [i for i, spec in enumerate(specs) if not isinstance(spec.arg, ConstantArgument)]
@@ -66,35 +67,58 @@ class Eager:
             if spec.kind in (InputKind.PARAMETER, InputKind.BUFFER)
             and _attribute(module, spec.target) is not None
         }
-        self._written = _written_in_graph(program)
+        self._written = written_in_graph(program)
+        self._written |= _tied_to(self._written, self._mutable(module, [None] * len(self._slots)))
+        self._mutated: list[str] = []  # by the last call
         self.random = False  # whether any run has drawn random numbers
 
     def arrays(self, arguments: Arguments) -> list[np.ndarray]:
         leaves = pytree.tree_leaves(arguments)
         return [to_array(leaves[slot]) for slot in self._slots]
 
+    def takes_only_tensors(self) -> bool:
+        return all(isinstance(self._example[slot], torch.Tensor) for slot in self._slots)
+
     def __call__(self, inputs: Sequence[Any], seed: int = 0) -> list[np.ndarray]:
-        leaves = list(self._example)
-        for slot, array in zip(self._slots, inputs, strict=True):
-            leaves[slot] = _like(leaves[slot], array)
-        args, kwargs = pytree.tree_unflatten(leaves, self._structure)
+        given = [_like(self._example[slot], array) for slot, array in zip(self._slots, inputs, strict=True)]
         with seeded(seed):
-            module = copy.deepcopy(self._module) if self._state else self._module
-
-        def mutable() -> dict[str, torch.Tensor]:
-            values = {name: leaves[slot] for name, slot in zip(self._names, self._slots, strict=True)}
-            values |= {name: _attribute(module, target) for name, target in self._state.items()}
-            return {name: value for name, value in values.items() if isinstance(value, torch.Tensor)}
-
-        watches = {name: _Watch(tensor) for name, tensor in mutable().items()}
+            module = copy.deepcopy(self.module) if self._state else self.module
+        watches = {name: _Watch(tensor) for name, tensor in self._mutable(module, given).items()}
         with seeded(seed):
             generator = torch.get_rng_state()
-            results = module(*args, **kwargs)
+            results = self._results(module, given)
             self.random |= not torch.equal(generator, torch.get_rng_state())
+        after = self._mutable(module, given)
+        self._mutated = [
+            name for name, now in after.items() if name in self._written or watches[name].saw(now)
+        ]
+        return [to_array(output) for output in (*results, *map(after.get, self._mutated))]
+
+    def outputs(self, module: torch.nn.Module, given: Sequence[torch.Tensor]) -> list[Any]:
+        """The same outputs as the last call gave, from a copy of the module that is on another device."""
+        return [*self._results(module, given), *map(self._mutable(module, given).get, self._mutated)]
+
+    def _results(self, module: torch.nn.Module, given: Sequence[Any]) -> list[Any]:
+        leaves = list(self._example)
+        for slot, value in zip(self._slots, given, strict=True):
+            leaves[slot] = value
+        args, kwargs = pytree.tree_unflatten(leaves, self._structure)
+        with torch_state.preserved(
+            self._switches
+        ):  # a saved program that fails inside `vmap` never leaves it
+            results = module(*args, **kwargs)
         outputs = [leaf for leaf in pytree.tree_leaves(results, _is_size) if leaf is not None]
-        outputs = [item for leaf in outputs for item in (leaf if _is_size(leaf) else [leaf])]
-        outputs += [now for name, now in mutable().items() if name in self._written or watches[name].saw(now)]
-        return [to_array(output) for output in outputs]
+        return [item for leaf in outputs for item in (leaf if _is_size(leaf) else [leaf])]
+
+    def _mutable(self, module: torch.nn.Module, given: Sequence[Any]) -> dict[str, torch.Tensor]:
+        values = dict(zip(self._names, given, strict=True))
+        values |= {name: _attribute(module, target) for name, target in self._state.items()}
+        # A subclass, such as a quantised weight, has no array form, and is taken to be constant.
+        return {
+            name: value
+            for name, value in values.items()
+            if isinstance(value, torch.Tensor) and not is_traceable_wrapper_subclass(value)
+        }
 
 
 class _Watch:
@@ -109,23 +133,10 @@ class _Watch:
         )
 
 
-def _written_in_graph(program: ExportedProgram) -> set[str]:
-    """Writes that a run may not show, as they can store the old value: batch norm with no momentum, say."""
-    written = set()
-    for node in program.graph.nodes:
-        if not isinstance(node.target, torch._ops.OpOverload):
-            continue
-        schema = node.target._schema
-        given = dict(zip((formal.name for formal in schema.arguments), node.args, strict=False)) | node.kwargs
-        names = [formal.name for formal in schema.arguments if formal.is_write]
-        if schema.name in _BATCH_NORMS and given["training"] and not _is_empty(given["input"]):
-            names += ["running_mean", "running_var"]
-        written |= {given[name].name for name in names if isinstance(given.get(name), torch.fx.Node)}
-    return written
-
-
-def _is_empty(node: torch.fx.Node) -> bool:
-    return any(isinstance(size, int) and size == 0 for size in node.meta["val"].shape)
+def _tied_to(names: set[str], tensors: dict[str, torch.Tensor]) -> set[str]:
+    """A tensor that a module holds under several names is written to under all of them."""
+    written = [tensors[name] for name in names & tensors.keys()]
+    return {name for name, x in tensors.items() if any(map(x.is_set_to, written))}
 
 
 def _is_size(value: Any) -> bool:

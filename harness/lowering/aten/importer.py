@@ -17,7 +17,7 @@ from harness.lowering.aten.higher_order import HIGHER_ORDER
 from harness.lowering.aten.interpreter import Interpreter
 from harness.lowering.aten.memory import Cell
 from harness.lowering.aten.symbols import SYMBOLIC
-from harness.lowering.aten.values import our_dtype, require_dense
+from harness.lowering.aten.values import identity, our_dtype, require_dense
 from harness.lowering.aten.variants import how_lowered, op_name
 from harness.lowering.core.builder import Builder
 from harness.lowering.core.creation import as_tensor
@@ -153,9 +153,9 @@ def lower_torch(program: ExportedProgram, *, profile: Profile = Profile()) -> Lo
                     inputs.append(job.argument(node, node.meta.get("val", getattr(spec.arg, "value", None))))
                 elif isinstance(value := state.get(spec.target or ""), torch.Tensor):
                     with blame("constant", node.name):
-                        if id(value) not in tied:
-                            tied[id(value)] = job.watched(job.interpreter.constant(value))
-                    inputs.append(tied[id(value)])
+                        if (key := identity(value)) not in tied:
+                            tied[key] = job.watched(job.interpreter.constant(value))
+                    inputs.append(tied[key])
                 else:
                     inputs.append(value)
             outputs = job.run(module, inputs, program.range_constraints)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 import torch
 from torch._subclasses.fake_tensor import is_fake
-from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._python_dispatch import _disable_current_modes, is_traceable_wrapper_subclass
 
 from harness.lowering.core.creation import constant
 from harness.lowering.core.dtypes import DType, dtype_named
@@ -25,6 +27,14 @@ def torch_dtype(dtype: DType) -> torch.dtype:
 def require_dense(tensor: torch.Tensor) -> None:
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
         raise Refuse("sparse, nested and quantized tensors are not supported")
+
+
+def identity(tensor: torch.Tensor) -> Hashable:
+    """Equal for tied weights, which a saved program has as separate tensors on the same memory."""
+    require_dense(tensor)
+    if is_traceable_wrapper_subclass(tensor) or is_fake(tensor) or tensor.numel() == 0:
+        return id(tensor)
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg()
 
 
 def shared_constant(tensor: torch.Tensor) -> Tensor:
