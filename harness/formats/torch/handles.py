@@ -16,8 +16,8 @@ from harness.core.options import CaseOptions
 from harness.formats.torch.case_files import declared_cases
 from harness.formats.torch.model import TorchModel
 
-_ROUTES = ("export", "onnx")
-VIA_ONNX = "via_onnx"
+_ROUTES = ("export", "onnx", "lazy")
+VIA_ONNX, VIA_LAZY = "via_onnx", "via_lazy"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,11 +29,15 @@ class TorchCase(Case):
         if find_spec("torch") is None:
             raise LoadError("PyTorch cases need torch: run pip install '.[torch]' in a clone")
         subject = self.read()
-        if self.variant != VIA_ONNX:
-            return subject
-        from harness.formats.torch.onnx_route import through_onnx
+        if self.variant == VIA_ONNX:
+            from harness.formats.torch.onnx_route import through_onnx
 
-        return through_onnx(subject)
+            return through_onnx(subject)
+        if self.variant == VIA_LAZY:
+            from harness.formats.torch.lazy.route import through_lazy
+
+            return through_lazy(subject)
+        return subject
 
     @abstractmethod
     def read(self) -> Subject: ...
@@ -46,11 +50,11 @@ def routed(case: _Handle, options: CaseOptions) -> _Handle:
     """The case on the route that `--set route=` names. On another route it has another id and list entry."""
     route = options.settings.get("route", "export")
     if route not in _ROUTES:
-        raise UsageError(f"--set route={route}: the routes are {' and '.join(_ROUTES)}")
+        raise UsageError(f"--set route={route}: the routes are {', '.join(_ROUTES[:-1])} and {_ROUTES[-1]}")
     if route == "export":
         return case
     *folders, name = case.id.split("/")
-    return replace(case, id="/".join([*folders, VIA_ONNX, name]), variant=VIA_ONNX)
+    return replace(case, id="/".join([*folders, f"via_{route}", name]), variant=f"via_{route}")
 
 
 @dataclass(frozen=True, kw_only=True)

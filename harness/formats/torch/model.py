@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import torch
 
     from harness.core.specimen import Specimen
+    from harness.formats.torch.eager import Eager
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class TorchModel(Model):
 
     program: torch.export.ExportedProgram
     path: Path | None = None  # the archive that it was loaded from
+    eager: Eager | None = None  # the callable that it was exported from, for a route that traces it again
 
     def converted(self, format: str, subject: Subject) -> Model | None:
         if format != "onnx":

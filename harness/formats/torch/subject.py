@@ -46,7 +46,7 @@ def torch_subject(
     if check is None and eager.random:
         check = distribution_check(eager, inputs, tolerance)
     return Subject(
-        model=TorchModel(program),
+        model=TorchModel(program, eager=eager),
         data_sets=[DataSet(arrays) for arrays, _ in runs],
         ops=ops_of(program),
         references=[Reference("pytorch", reference)],

@@ -86,5 +86,6 @@ def training_subject(
         yield later
 
     program = export_with_autograd(lambda *tensors: flat_step(tensors, True), example)
-    eager = Eager(Function(lambda *tensors: flat_step(tensors, False)), (example, {}), program)
+    step = Function(lambda *tensors: flat_step(tensors, tracing=tensors[0].device.type == "lazy"))
+    eager = Eager(step, (example, {}), program)
     return torch_subject(program, eager, [to_array(x) for x in example], redrawn(), tolerance=tolerance)
