@@ -39,7 +39,7 @@ class StandIn:
     def __call__(self, case, config):
         subject = case.load()
         result = Result(case.id, config.name, Outcome.PASS, Stage.COMPARE, ops=list(subject.ops))
-        evaluation, model = Evaluation(result), graphs.copy_model(subject.model.proto)
+        evaluation, model = Evaluation(result), graphs.copied(subject.model.proto)
         try:
             if config == CONFIG:
                 self.sizes.append(len(model.graph.node))

@@ -12,31 +12,21 @@ import numpy as np
 
 from harness.backends.mlir.base import FlatFunction
 from harness.core.backend import Binary
-from harness.core.dtypes import DTYPES, signless_name
+from harness.core.dtypes import BY_MLIR_NAME, DTYPES, signless_name
 from harness.core.failure import Failure, says_out_of_memory
 from harness.core.results import Outcome
 from harness.core.text import generalise, shorten
 
-_HAL_NAMES = {
-    "i1": "BOOL_8",
-    **{f"i{bits}": f"INT_{bits}" for bits in (8, 16, 32, 64)},
-    **{f"si{bits}": f"SINT_{bits}" for bits in (8, 16, 32, 64)},
-    **{f"ui{bits}": f"UINT_{bits}" for bits in (8, 16, 32, 64)},
-    **{f"f{bits}": f"FLOAT_{bits}" for bits in (16, 32, 64)},
-    "bf16": "BFLOAT_16",
-    "f8E4M3FN": "FLOAT_8_E4M3_FN",
-    "f8E4M3FNUZ": "FLOAT_8_E4M3_FNUZ",
-    "f8E5M2": "FLOAT_8_E5M2",
-    "f8E5M2FNUZ": "FLOAT_8_E5M2_FNUZ",
-    "f8E8M0FNU": "FLOAT_8_E8M0_FNU",
-    "complex<f32>": "COMPLEX_64",
-    "complex<f64>": "COMPLEX_128",
-}
-_HAL_TYPES = {
-    name: getattr(rt.HalElementType, hal)
-    for name, hal in _HAL_NAMES.items()
-    if hasattr(rt.HalElementType, hal)
-}
+
+def _hal_name(mlir_name: str) -> str:
+    """Such as SINT_8 for si8, and FLOAT_8_E4M3_FN for f8E4M3FN."""
+    dtype = BY_MLIR_NAME[mlir_name]
+    if dtype.is_integer:
+        return f"{mlir_name.partition('i')[0]}int_{dtype.bits}".upper()
+    return "BOOL_8" if dtype.kind == "bool" else re.sub(r"(?<=[TX])(?=\d)|(?=FN)", "_", dtype.name.upper())
+
+
+_HAL_TYPES = {name: hal for name in DTYPES if (hal := getattr(rt.HalElementType, _hal_name(name), None))}
 _DTYPES_BY_CODE = {int(hal): DTYPES[name] for name, hal in _HAL_TYPES.items()}
 
 

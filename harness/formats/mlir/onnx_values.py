@@ -11,24 +11,8 @@ import onnx
 from iree.compiler import ir
 from onnx import TensorProto, helper, numpy_helper
 
+from harness.core.dtypes import BY_MLIR_NAME
 from harness.formats.onnx.values import numpy_dtype
-
-_ELEMENT_TYPES = {
-    **{f"{prefix}{bits}": f"INT{bits}" for prefix in ("si", "i") for bits in (2, 4, 8, 16, 32, 64)},
-    **{f"ui{bits}": f"UINT{bits}" for bits in (2, 4, 8, 16, 32, 64)},
-    **{f"f8{form}": f"FLOAT8{form}" for form in ("E4M3FN", "E4M3FNUZ", "E5M2", "E5M2FNUZ")},
-    "f8E8M0FNU": "FLOAT8E8M0",
-    "f4E2M1FN": "FLOAT4E2M1",
-    "i1": "BOOL",
-    "f16": "FLOAT16",
-    "bf16": "BFLOAT16",
-    "f32": "FLOAT",
-    "f64": "DOUBLE",
-    "complex<f32>": "COMPLEX64",
-    "complex<f64>": "COMPLEX128",
-    "!torch.str": "STRING",
-    "unk": "UNDEFINED",
-}
 
 
 class NotOnnx(Exception):
@@ -36,9 +20,11 @@ class NotOnnx(Exception):
 
 
 def element_type(name: str) -> int:
-    if name not in _ELEMENT_TYPES:
+    if name in ("!torch.str", "unk"):
+        return TensorProto.UNDEFINED if name == "unk" else TensorProto.STRING
+    if name not in BY_MLIR_NAME:
         raise NotOnnx(f"the element type {name}")
-    return int(TensorProto.DataType.Value(_ELEMENT_TYPES[name]))
+    return int(helper.np_dtype_to_tensor_dtype(BY_MLIR_NAME[name].numpy))
 
 
 def type_proto(mlir_type: str) -> onnx.TypeProto:

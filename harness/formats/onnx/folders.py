@@ -76,7 +76,7 @@ def _write_values(
 
 
 def _with_own_data(model: onnx.ModelProto, base_dir: Path, file: Path) -> onnx.ModelProto:
-    model = graphs.copy_model(model)
+    model = graphs.copied(model)
     partial = file.with_suffix(".partial")  # `file` may be the very one that is being read
     with partial.open("wb") as out:
         for tensor in filter(onnx.external_data_helper.uses_external_data, graphs.all_tensors(model)):

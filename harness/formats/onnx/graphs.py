@@ -1,11 +1,20 @@
-"""Walking ONNX models."""
+"""The one toolkit for ONNX graphs: walking, copying, naming, and the types of values.
+
+It works on the protos themselves. `onnx-ir` drops sparse initializers, and a round trip through it takes ten
+times as long as a walk, which triage makes for every candidate.
+"""
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import onnx
+
+_Proto = TypeVar("_Proto", onnx.ModelProto, onnx.NodeProto, onnx.TensorProto)
+_READ_BY_INFERENCE = 1024  # elements; larger constants are no shapes, and are not worth copying
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
@@ -82,10 +91,60 @@ def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
     return next(map(onnx.helper.get_attribute_value, found), default)
 
 
-def copy_model(model: onnx.ModelProto) -> onnx.ModelProto:
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
+def copied(proto: _Proto) -> _Proto:
+    copy = type(proto)()
+    copy.CopyFrom(proto)
     return copy
+
+
+def name_nodes(model: onnx.ModelProto) -> None:
+    """Gives each node a name of its own."""
+    nodes = list(all_nodes(model))
+    taken, seen, numbers = {node.name for node in nodes}, {""}, itertools.count()
+    for node in nodes:
+        if node.name in seen:
+            fresh = (f"{node.op_type}_{number}" for number in numbers)
+            node.name = next(name for name in fresh if name not in taken)
+        seen.add(node.name)
+
+
+def outline(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The model with its weights as inputs, which is all that shape inference needs of them."""
+    graph, version = model.graph, max(model.ir_version, 4)
+    light = onnx.ModelProto(ir_version=version, opset_import=model.opset_import, functions=model.functions)
+    for field in ("node", "output", "value_info", "sparse_initializer"):
+        getattr(light.graph, field).extend(getattr(graph, field))
+    light.graph.name = "outline"
+    light.graph.input.extend(runtime_inputs(graph))
+    for tensor in graph.initializer:
+        if math.prod(tensor.dims) <= _READ_BY_INFERENCE and not tensor.external_data:
+            light.graph.initializer.append(tensor)
+        else:
+            light.graph.input.append(
+                onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+            )
+    return light
+
+
+def inferred(model: onnx.ModelProto, *, strict: bool = False) -> onnx.ModelProto | None:
+    """With the types that shape inference finds. None if it rejects the model."""
+    try:
+        return onnx.shape_inference.infer_shapes(model, strict_mode=strict, data_prop=True)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError):
+        return None
+
+
+def types_in(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
+    types = {t.name: onnx.helper.make_tensor_type_proto(t.data_type, t.dims) for t in graph.initializer}
+    infos = (*graph.value_info, *graph.output, *graph.input)
+    return types | {info.name: info.type for info in infos if info.type.WhichOneof("value")}
+
+
+def tensor_type(type_proto: onnx.TypeProto) -> onnx.TypeProto:
+    """The type of the tensors in a sequence or an optional, or else the type itself."""
+    kind = type_proto.WhichOneof("value")
+    nested = kind in ("sequence_type", "optional_type")
+    return tensor_type(getattr(type_proto, kind).elem_type) if kind and nested else type_proto
 
 
 def declared_shape(type_proto: onnx.TypeProto) -> list[int | str | None] | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,7 +12,6 @@ import onnx.inliner
 from harness.formats.onnx import graphs
 from harness.formats.onnx.input_rules import Shape
 
-_SMALL = 1024  # elements; shape inference reads the values of initializers up to this size
 _IMAGE_OPS = ("Conv", "MaxPool", "AveragePool", "QLinearConv", "ConvInteger")
 
 
@@ -24,16 +22,9 @@ class Sizing:
     shapes: dict[str, Shape]
 
 
-def tensor_type(type_proto: onnx.TypeProto) -> onnx.TypeProto:
-    """The type of the tensors in a sequence or an optional."""
-    kind = type_proto.WhichOneof("value")
-    nested = kind in ("sequence_type", "optional_type")
-    return tensor_type(getattr(type_proto, kind).elem_type) if kind and nested else type_proto
-
-
 def symbolic_shape(value: onnx.ValueInfoProto) -> list[int | str] | None:
     """A dimension with no name is called `<input>:<axis>`."""
-    shape = graphs.declared_shape(tensor_type(value.type))
+    shape = graphs.declared_shape(graphs.tensor_type(value.type))
     if shape is None:
         return None
     return [f"{value.name}:{axis}" if dim in (None, "?") else dim or 0 for axis, dim in enumerate(shape)]
@@ -82,20 +73,7 @@ def _choices(free: dict[str, int], spatial: bool, given: dict[str, int]) -> Iter
 
 
 def _outline(model: onnx.ModelProto) -> onnx.ModelProto:
-    graph = model.graph
-    inputs, small = graphs.runtime_inputs(graph), []
-    for tensor in graph.initializer:
-        if math.prod(tensor.dims) <= _SMALL and tensor.data_location != onnx.TensorProto.EXTERNAL:
-            small.append(tensor)
-        else:
-            inputs.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
-    outline = onnx.helper.make_model(
-        onnx.helper.make_graph(
-            graph.node, "outline", inputs, graph.output, small, value_info=graph.value_info
-        ),
-        opset_imports=model.opset_import,
-        functions=model.functions,
-    )
+    outline = graphs.outline(model)
     try:
         return onnx.inliner.inline_local_functions(outline) if model.functions else outline
     except (RuntimeError, onnx.checker.ValidationError):
@@ -103,15 +81,14 @@ def _outline(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _infer(outline: onnx.ModelProto, sizes: dict[str, int], *, strict: bool) -> dict[str, Shape] | None:
-    model = graphs.copy_model(outline)
+    model = graphs.copied(outline)
     for value in model.graph.input:
-        dims = tensor_type(value.type).tensor_type.shape.dim
+        dims = graphs.tensor_type(value.type).tensor_type.shape.dim
         for dim, size in zip(dims, symbolic_shape(value) or (), strict=True):
             dim.dim_value = sizes[size] if isinstance(size, str) else size
-    try:
-        shapes = _shapes(onnx.shape_inference.infer_shapes(model, strict_mode=strict, data_prop=True), sizes)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError):
+    if (inferred := graphs.inferred(model, strict=strict)) is None:
         return None
+    shapes = _shapes(inferred, sizes)
     shrunk_away = any(
         0 in shapes.get(node.output[0], ()) for node in model.graph.node if node.op_type in _IMAGE_OPS
     )
@@ -119,10 +96,13 @@ def _infer(outline: onnx.ModelProto, sizes: dict[str, int], *, strict: bool) -> 
 
 
 def _shapes(model: onnx.ModelProto, sizes: dict[str, int]) -> dict[str, Shape]:
-    shapes: dict[str, Shape] = {}
-    for graph in graphs.all_graphs(model):
-        shapes.update({tensor.name: list(tensor.dims) for tensor in graph.initializer})
-        for value in (*graph.value_info, *graph.output, *graph.input):
-            if (shape := graphs.declared_shape(value.type)) is not None:
-                shapes[value.name] = [sizes.get(dim) if isinstance(dim, str) else dim for dim in shape]
-    return shapes
+    types = {
+        name: type_
+        for graph in graphs.all_graphs(model)
+        for name, type_ in graphs.types_in(graph).items()
+        if graphs.declared_shape(type_) is not None
+    }
+    return {
+        name: [sizes.get(dim) if isinstance(dim, str) else dim for dim in graphs.declared_shape(type_) or ()]
+        for name, type_ in types.items()
+    }

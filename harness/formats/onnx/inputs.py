@@ -15,8 +15,9 @@ from harness.core.errors import LoadError
 from harness.core.options import CaseOptions
 from harness.core.schema import suggest
 from harness.formats.onnx import graphs
+from harness.formats.onnx.graphs import tensor_type
 from harness.formats.onnx.input_rules import InputRules, Range
-from harness.formats.onnx.input_sizes import choose_sizes, free_symbols, symbolic_shape, tensor_type
+from harness.formats.onnx.input_sizes import choose_sizes, free_symbols, symbolic_shape
 from harness.formats.onnx.values import check_inputs, numpy_dtype, to_data
 
 _MOST_ELEMENTS = 2**31

@@ -51,9 +51,9 @@ class OnnxModel(Model):
     def specialised(self, shapes: Sequence[tuple[int, ...] | None]) -> OnnxModel:
         import onnx
 
-        from harness.formats.onnx.graphs import copy_model, runtime_inputs
+        from harness.formats.onnx.graphs import copied, runtime_inputs
 
-        proto = copy_model(self.proto)
+        proto = copied(self.proto)
         for value, shape in zip(runtime_inputs(proto.graph), shapes, strict=True):
             if shape is not None and value.type.HasField("tensor_type"):
                 value.type.CopyFrom(

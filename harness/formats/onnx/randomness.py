@@ -155,7 +155,7 @@ class _Checker:
 
     def check_by_sampling(self, index: int, inputs: Sequence[Data], draws: np.ndarray) -> str | None:
         """For what is computed from random values: many runs of onnxruntime, which draws afresh each time."""
-        proto = graphs.copy_model(self.model.proto)
+        proto = graphs.copied(self.model.proto)
         for seed, node in enumerate(random_nodes(proto)):
             if graphs.attribute(node, "seed") is None:
                 node.attribute.append(

@@ -59,7 +59,7 @@ class _Engines:
         if fault := _evaluator_fault(proto):
             raise RuntimeError(f"not used, as it is known to be wrong on {fault}")
         if self.model.path is not None:
-            proto = graphs.copy_model(proto)
+            proto = graphs.copied(proto)
             onnx.load_external_data_for_model(proto, str(self.model.path.parent))
         return ReferenceEvaluator(proto)
 

@@ -10,12 +10,12 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import ml_dtypes
 import numpy as np
 import onnx
 
 from harness.core.case import Data, DataSet, Reference, Subject, Tolerance
 from harness.core.compare import compare
+from harness.core.dtypes import BY_NAME
 from harness.core.errors import SkipCase
 from harness.core.options import DTYPE_VARIANTS
 from harness.formats.onnx import graphs
@@ -25,7 +25,7 @@ from harness.formats.onnx.references import references
 from harness.formats.onnx.shape_like import POSITIONS
 from harness.formats.onnx.values import numpy_dtype
 
-_DTYPES = {name: np.dtype(getattr(ml_dtypes, name, name)) for name in DTYPE_VARIANTS}
+_DTYPES = {name: BY_NAME[name].numpy for name in DTYPE_VARIANTS}
 _CODES = {name: onnx.helper.np_dtype_to_tensor_dtype(dtype) for name, dtype in _DTYPES.items()}
 _UNCONFIRMED = Tolerance(1e-4, None, "the reference is confirmed only to float32 precision")
 
@@ -152,7 +152,7 @@ def _cast(values: Sequence[Data], names: Sequence[str], tied: set[str], dtype: n
 def _with_type(
     original: OnnxModel, tied: set[str], dtype: np.dtype, convert: Callable[[str, np.ndarray], np.ndarray]
 ) -> OnnxModel:
-    model = graphs.copy_model(original.proto)
+    model = graphs.copied(original.proto)
     graph, folder = model.graph, str(original.path.parent) if original.path else ""
     for value in (*graph.input, *graph.output, *graph.value_info):
         if value.name in tied:

@@ -42,10 +42,7 @@ def derive(subject: Subject, model: OnnxModel, variant: str) -> Subject:
 
 
 def _dims(type_proto: onnx.TypeProto) -> list[onnx.TensorShapeProto.Dimension]:
-    kind = type_proto.WhichOneof("value")
-    if kind in ("sequence_type", "optional_type"):
-        return _dims(getattr(type_proto, kind).elem_type)
-    return list(type_proto.tensor_type.shape.dim)
+    return list(graphs.tensor_type(type_proto).tensor_type.shape.dim)
 
 
 def _data_dims(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorShapeProto.Dimension]]:
@@ -58,7 +55,7 @@ def _data_dims(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorShapePr
 
 
 def _dynamic(original: onnx.ModelProto) -> onnx.ModelProto:
-    model = graphs.copy_model(original)
+    model = graphs.copied(original)
     for symbol, dim in _data_dims(model):
         dim.dim_param = symbol
     kept = shape_like_values(model)
@@ -78,7 +75,7 @@ def _dynamic(original: onnx.ModelProto) -> onnx.ModelProto:
 
 def _constant(subject: Subject, original: OnnxModel) -> Subject:
     """Takes the first data set's values, and so keeps only the data sets that share them."""
-    model = graphs.copy_model(original.proto)
+    model = graphs.copied(original.proto)
     names = [value.name for value in graphs.runtime_inputs(model.graph)]
     first = subject.data_sets[0].inputs
     frozen = {names.index(name): np.asarray(first[names.index(name)]) for name in shape_like_inputs(model)}

@@ -12,8 +12,7 @@ from onnx import helper
 
 from harness.core.case import Data
 from harness.formats.onnx import graphs
-from harness.formats.onnx.cutting import types
-from harness.formats.onnx.cutting.parts import Parts, constants_in, copied, is_constant
+from harness.formats.onnx.cutting.parts import Parts, constants_in, is_constant
 
 PLUMBING = ("Constant", "Identity")  # a body cannot do without these
 _MAX_TRIPS = 10_000  # a larger trip count stands for "until the condition is false"
@@ -57,7 +56,7 @@ def _loop_steps(outer: Parts, loop: onnx.NodeProto) -> Iterator[tuple[int, list[
     yield 0, [np.array(0, np.int64), np.array(True), *carried]
     last = (_trips(outer, loop) or 0) - 1
     if last > 0:
-        shorter = copied(loop)
+        shorter = graphs.copied(loop)
         shorter.input[0] = f"{loop.name}/trips"
         parts = replace(
             outer, nodes=[shorter], feeds={**outer.feeds, shorter.input[0]: np.array(last, np.int64)}
@@ -93,7 +92,7 @@ def _hoisted(outer: Parts, body: onnx.GraphProto, arguments: Sequence[Data]) -> 
         outputs=list(dict.fromkeys(info.name for info in body.output if info.name in written)),
         constants={name: c for name, c in outer.constants.items() if name not in own} | constants_in(body),
         feeds=feeds,
-        types={**outer.types, **types.types_in(body)},
+        types={**outer.types, **graphs.types_in(body)},
     )
 
 
@@ -132,9 +131,11 @@ def thinned(parts: Parts, bodies: Iterable[Body], names: Collection[str]) -> Par
                 stand_ins[node.name].append(helper.make_node("Identity", [source], [output]))
     if stand_ins.keys() != set(names):
         return None
-    nodes = [copied(node) for node in parts.nodes]
+    nodes = [graphs.copied(node) for node in parts.nodes]
     for graph in (graph for node in nodes for graph in graphs.subgraphs(node)):
-        _refill(graph, [new for node in graph.node for new in stand_ins.get(node.name, [copied(node)])])
+        _refill(
+            graph, [new for node in graph.node for new in stand_ins.get(node.name, [graphs.copied(node)])]
+        )
     return replace(parts, nodes=nodes, feeds=feeds, types=declared)
 
 

@@ -43,12 +43,6 @@ def reads(node: onnx.NodeProto) -> list[str]:
     return [*direct, *sorted(graphs.names_read(node) - direct.keys())]
 
 
-def copied(node: onnx.NodeProto) -> onnx.NodeProto:
-    copy = onnx.NodeProto()
-    copy.CopyFrom(node)
-    return copy
-
-
 @dataclass(frozen=True, kw_only=True)
 class Parts:
     """What the nodes do not read is left out of the model, so the mappings may hold more."""
@@ -80,8 +74,7 @@ class Parts:
     def array(self, name: str) -> np.ndarray | None:
         """The value of an input or a constant that is a tensor."""
         if (tensor := self.tensor(name)) is not None:
-            own = onnx.TensorProto()  # reading external data changes the proto
-            own.CopyFrom(tensor)
+            own = graphs.copied(tensor)  # reading external data changes the proto
             return numpy_helper.to_array(own, str(self.path.parent) if self.path else "")
         value = self.feeds.get(name)
         return value if isinstance(value, np.ndarray) else None

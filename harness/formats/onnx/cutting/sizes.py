@@ -12,7 +12,7 @@ import onnx
 from harness.core.specimen import MAX_RANK, SMALL_CONSTANT, Crop, Shape
 from harness.formats.onnx import graphs
 from harness.formats.onnx.cutting import types
-from harness.formats.onnx.cutting.parts import Parts, copied
+from harness.formats.onnx.cutting.parts import Parts
 from harness.formats.onnx.values import numpy_dtype
 
 _SIZE_ATTRIBUTES = ("group", "hidden_size", "split")
@@ -31,7 +31,7 @@ def frozen(parts: Parts) -> Parts | None:
     sizes = [name for name, array in arrays.items() if _holds_sizes(array.dtype, array.shape)]
     parts = parts.with_arrays(arrays, constant=sizes if len(sizes) < len(arrays) else ())
     model = parts.model({})
-    return model and replace(parts, types=types.types_in(types.inferred_graph(model)))
+    return model and replace(parts, types=graphs.types_in(types.inferred_graph(model)))
 
 
 def weights_as_inputs(parts: Parts) -> Parts | None:
@@ -88,7 +88,7 @@ def cropped(parts: Parts, crop: Crop, reference: str) -> Parts | None:
         if any(isinstance(value, np.ndarray) and not value.size for value in answer.outputs):
             continue
         model = candidate.model(dict(zip(written, answer.outputs, strict=True)))
-        return model and replace(candidate, types=types.types_in(model.graph))
+        return model and replace(candidate, types=graphs.types_in(model.graph))
     return None
 
 
@@ -121,7 +121,7 @@ def _with_integers_adjusted(parts: Parts, sizes: Mapping[int, int]) -> Parts | N
                 arrays[name] = np.array([sizes.get(n, n) for n in array.flat], dtype).reshape(shape)
             elif not _holds_sizes(dtype, shape) and array.size and array.max() >= min(sizes.values()) > 1:
                 arrays[name] = np.asarray(array % min(sizes.values()))
-    nodes = [copied(node) for node in parts.nodes]
+    nodes = [graphs.copied(node) for node in parts.nodes]
     for attribute in (a for node in nodes for a in node.attribute if a.name in _SIZE_ATTRIBUTES):
         attribute.ints[:] = [sizes.get(size, size) for size in attribute.ints]
         if attribute.i in sizes:
@@ -136,7 +136,7 @@ def _is_integer(parts: Parts, node: onnx.NodeProto) -> bool:
 
 
 def _retyped(parts: Parts, change: Callable[[onnx.TypeProto], onnx.TypeProto]) -> Parts:
-    nodes = [copied(node) for node in parts.nodes]
+    nodes = [graphs.copied(node) for node in parts.nodes]
     for graph in (graph for node in graphs.nested_nodes(nodes) for graph in graphs.subgraphs(node)):
         for info in (*graph.input, *graph.value_info, *graph.output):
             if graphs.declared_shape(info.type):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
 import pickle
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +18,7 @@ from harness.core.graph import Graph, Node
 from harness.core.specimen import Crop, Shape, Specimen
 from harness.formats.onnx import graphs
 from harness.formats.onnx.cutting import bodies, sizes, types
-from harness.formats.onnx.cutting.parts import Answer, Parts, constants_in, copied, is_constant, reads
+from harness.formats.onnx.cutting.parts import Answer, Parts, constants_in, is_constant, reads
 from harness.formats.onnx.folders import write_case_folder
 from harness.formats.onnx.handles import CompileOnlyOnnxCase, InMemoryOnnxCase
 from harness.formats.onnx.model import OnnxModel
@@ -28,23 +27,13 @@ from harness.formats.onnx.randomness import random_nodes
 
 def onnx_specimen(model: OnnxModel, inputs: Sequence[Data], expected: Sequence[Data] | None) -> OnnxSpecimen:
     """The whole model, changed only in that each node has a name of its own."""
-    proto = graphs.copy_model(model.proto)
-    _name_nodes(proto)
+    proto = graphs.copied(model.proto)
+    graphs.name_nodes(proto)
     names = [value.name for value in graphs.runtime_inputs(proto.graph)]
     feeds = dict(zip(names, inputs, strict=True))
     if expected is not None:
         return OnnxSpecimen(proto, model.path, feeds, Answer("", list(expected)))
     return OnnxSpecimen(proto, model.path, feeds, OnnxSpecimen(proto, model.path, feeds, None).ask())
-
-
-def _name_nodes(model: onnx.ModelProto) -> None:
-    nodes = list(graphs.all_nodes(model))
-    taken, seen, numbers = {node.name for node in nodes}, {""}, itertools.count()
-    for node in nodes:
-        if node.name in seen:
-            fresh = (f"{node.op_type}_{number}" for number in numbers)
-            node.name = next(name for name in fresh if name not in taken)
-        seen.add(node.name)
 
 
 class OnnxSpecimen(Specimen):
@@ -67,7 +56,7 @@ class OnnxSpecimen(Specimen):
         model = parts.model(dict(zip(parts.outputs, answer.outputs, strict=True)) if answer else {})
         if model is None:
             return None
-        _name_nodes(model)
+        graphs.name_nodes(model)
         return OnnxSpecimen(model, parts.path, parts.feeds, answer)
 
     @cached_property
@@ -84,7 +73,7 @@ class OnnxSpecimen(Specimen):
             outputs=[value.name for value in graph.output],
             constants=constants_in(graph),
             feeds=self._feeds,
-            types=types.types_in(self._inferred),
+            types=graphs.types_in(self._inferred),
         )
 
     @cached_property
@@ -180,7 +169,7 @@ class OnnxSpecimen(Specimen):
         self, keep: Sequence[str], outputs: Sequence[str], refed: Collection[str] = ()
     ) -> OnnxSpecimen | None:
         renamed = {name: f"{name}/exposed" for name in refed}
-        nodes = [copied(node) for node in self._only(keep)]
+        nodes = [graphs.copied(node) for node in self._only(keep)]
         for node in nodes:
             node.output[:] = [renamed.get(name, name) for name in node.output]
         known = self._parts.types
@@ -203,7 +192,7 @@ class OnnxSpecimen(Specimen):
         if self.model.functions:
             inlined = onnx.inliner.inline_local_functions(self.model)
             if len(inlined.functions) < len(self.model.functions):
-                _name_nodes(inlined)
+                graphs.name_nodes(inlined)
                 yield "functions inlined", OnnxSpecimen(inlined, self._path, self._feeds, self._answer)
         for body in self._bodies():
             if any(node.op_type not in bodies.PLUMBING for node in body.parts.nodes):

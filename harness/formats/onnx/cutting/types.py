@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,35 +12,11 @@ from harness.core.case import Data
 from harness.formats.onnx import graphs
 from harness.formats.onnx.values import numpy_dtype
 
-_READ_BY_INFERENCE = 1024  # elements; larger constants are no shapes, and are not worth copying
-
 
 def inferred_graph(model: onnx.ModelProto) -> onnx.GraphProto:
     """The graph with the types that shape inference finds, and without its weights."""
-    graph = model.graph
-    outline = onnx.ModelProto(
-        ir_version=max(model.ir_version, 4), opset_import=model.opset_import, functions=model.functions
-    )
-    for field in ("node", "output", "value_info", "sparse_initializer"):
-        getattr(outline.graph, field).extend(getattr(graph, field))
-    outline.graph.input.extend(graphs.runtime_inputs(graph))
-    for tensor in graph.initializer:
-        if math.prod(tensor.dims) <= _READ_BY_INFERENCE and not tensor.external_data:
-            outline.graph.initializer.append(tensor)
-        else:
-            outline.graph.input.append(
-                helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
-            )
-    try:
-        return onnx.shape_inference.infer_shapes(outline, data_prop=True).graph
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError):
-        return outline.graph
-
-
-def types_in(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
-    types = {t.name: helper.make_tensor_type_proto(t.data_type, t.dims) for t in graph.initializer}
-    infos = (*graph.value_info, *graph.output, *graph.input)
-    return types | {info.name: info.type for info in infos if info.type.WhichOneof("value")}
+    outline = graphs.outline(model)
+    return (graphs.inferred(outline) or outline).graph
 
 
 def is_static(type_: onnx.TypeProto | None) -> bool:
