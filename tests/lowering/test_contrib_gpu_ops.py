@@ -10,7 +10,7 @@ import pytest
 from lowering.node_batches import Call, check_calls, int32s, model_of
 from lowering.support import floats, ints, onnxruntime_outputs
 
-from harness.cases.case import Tolerance
+from harness.core.case import Tolerance
 from harness.lowering import Unsupported, lower_onnx
 
 both_shapes = pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
