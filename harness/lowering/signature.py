@@ -106,13 +106,14 @@ class MapSlot:
     values: TensorSlot | StringSlot
 
     def pack(self, value: Any) -> list[np.ndarray]:
-        return [
-            array
-            for slot, items in ((self.keys, value.keys()), (self.values, value.values()))
-            for array in slot.pack(
+        """From a dict, or from its keys and its values."""
+        columns = (value.keys(), value.values()) if isinstance(value, dict) else value
+        arrays = []
+        for slot, items in zip((self.keys, self.values), columns, strict=True):
+            arrays += slot.pack(
                 np.array(list(items), slot.dtype.numpy if isinstance(slot, TensorSlot) else object)
             )
-        ]
+        return arrays
 
     def unpack(self, arrays: Iterator[np.ndarray]) -> Any:
         keys, values = self.keys.unpack(arrays).tolist(), self.values.unpack(arrays)

@@ -16,6 +16,7 @@ from harness.core.backend import Backend, Binary, Function, Repro
 from harness.core.case import Data, Model
 from harness.core.errors import UsageError
 from harness.core.failure import Failure
+from harness.core.maps import without_maps
 from harness.core.schema import Count, Table, checked_values, choose, read_toml
 from harness.core.toolchain import current_architecture
 
@@ -144,7 +145,7 @@ class MlirBackend(Backend):
 
     def load(self, compiled: Binary, imported: Module) -> Function:
         function, convention = self._target.load(compiled, imported), imported.convention
-        return lambda inputs: convention.unpack(function(convention.pack(inputs)))
+        return lambda inputs: [without_maps(y) for y in convention.unpack(function(convention.pack(inputs)))]
 
     def measure(self, compiled: Binary) -> tuple[int | None, int | None]:
         if compiled.shared:

@@ -19,6 +19,7 @@ from harness.formats.onnx.graphs import tensor_type
 from harness.formats.onnx.input_rules import InputRules, Range
 from harness.formats.onnx.input_sizes import choose_sizes, free_symbols, symbolic_shape
 from harness.formats.onnx.values import check_inputs, numpy_dtype, to_data
+from harness.formats.onnx.vocabulary import keys_for, words_for
 
 _MOST_ELEMENTS = 2**31
 _SEQUENCE_LENGTH = 3
@@ -47,7 +48,9 @@ def data_sets(
     inputs = [
         given[value.name]
         if value.name in given
-        else _generate(value, sizing.sizes, rules, np.random.default_rng([options.seed, index]), where)
+        else _generate(
+            model.graph, value, sizing.sizes, rules, np.random.default_rng([options.seed, index]), where
+        )
         for index, value in enumerate(declared)
     ]
     sets = [DataSet(inputs)]
@@ -116,8 +119,21 @@ def _given_sizes(
 
 
 def _generate(
-    value: onnx.ValueInfoProto, sizes: dict[str, int], rules: InputRules, rng: np.random.Generator, where: str
+    graph: onnx.GraphProto,
+    value: onnx.ValueInfoProto,
+    sizes: dict[str, int],
+    rules: InputRules,
+    rng: np.random.Generator,
+    where: str,
 ) -> Data:
+    def tensor(shape: tuple[int, ...], elem_type: int) -> np.ndarray:
+        if elem_type == onnx.TensorProto.STRING:
+            return words_for(graph, value.name, shape, rng)
+        return _tensor(value.name, shape, numpy_dtype(elem_type), rules, rng)
+
+    if elem_type := value.type.map_type.value_type.tensor_type.elem_type:
+        keys = keys_for(graph, value)
+        return [keys, tensor(keys.shape, elem_type)]
     elem_type, dims = tensor_type(value.type).tensor_type.elem_type, symbolic_shape(value)
     container = value.type.optional_type.elem_type if value.type.HasField("optional_type") else value.type
     sequence = container.HasField("sequence_type")
@@ -129,18 +145,14 @@ def _generate(
     shape = (2,) if dims is None else tuple(sizes[dim] if isinstance(dim, str) else dim for dim in dims)
     if math.prod(shape) > _MOST_ELEMENTS:
         raise LoadError(f"{where}: input '{value.name}' of shape {list(shape)} is too large to generate")
-    if sequence:
-        return [
-            _tensor(value.name, shape, numpy_dtype(elem_type), rules, rng) for _ in range(_SEQUENCE_LENGTH)
-        ]
-    return _tensor(value.name, shape, numpy_dtype(elem_type), rules, rng)
+    return (
+        [tensor(shape, elem_type) for _ in range(_SEQUENCE_LENGTH)] if sequence else tensor(shape, elem_type)
+    )
 
 
 def _tensor(
     name: str, shape: tuple[int, ...], dtype: np.dtype, rules: InputRules, rng: np.random.Generator
 ) -> np.ndarray:
-    if dtype.kind == "O":
-        return np.array(rng.choice(["alpha", "Beta", "gamma delta", ""], shape), dtype=object)
     if (exact := rules.exact(name, shape, rng)) is not None:
         return exact.astype(dtype)
     integer = "int" in dtype.name

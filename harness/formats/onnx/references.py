@@ -14,7 +14,7 @@ import onnx
 from harness.core.case import Data, Reference
 from harness.formats.onnx import graphs
 from harness.formats.onnx.model import OnnxModel
-from harness.formats.onnx.values import numpy_dtype, to_data
+from harness.formats.onnx.values import numpy_dtype, to_data, to_feed
 
 
 def references(model: OnnxModel, advice: str = "") -> list[Reference]:
@@ -33,7 +33,7 @@ class _Engines:
     def __init__(self, model: OnnxModel, advice: str) -> None:
         self.model = model
         self.advice = f"\n{advice}" if advice else ""
-        self.names = [value.name for value in graphs.runtime_inputs(model.proto.graph)]
+        self.declared = graphs.runtime_inputs(model.proto.graph)
         self.rejected: Sequence[Data] | None = None  # the last inputs that onnxruntime found invalid
 
     @cached_property
@@ -63,9 +63,12 @@ class _Engines:
             onnx.load_external_data_for_model(proto, str(self.model.path.parent))
         return ReferenceEvaluator(proto)
 
+    def _feeds(self, inputs: Sequence[Data]) -> dict[str, Any]:
+        return {info.name: to_feed(value, info) for info, value in zip(self.declared, inputs, strict=True)}
+
     def run_onnxruntime(self, inputs: Sequence[Data]) -> list[Data]:
         session = self.session
-        feeds = {name: value for name, value in zip(self.names, inputs, strict=True) if value is not None}
+        feeds = {name: value for name, value in self._feeds(inputs).items() if value is not None}
         try:
             outputs = session.run(None, feeds)
         except Exception as error:
@@ -82,7 +85,7 @@ class _Engines:
         copies = copy.deepcopy(inputs)  # some of its ops write in place
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                outputs = evaluator.run(None, dict(zip(self.names, copies, strict=True)))
+                outputs = evaluator.run(None, self._feeds(copies))
         except Exception as error:
             raise RuntimeError(f"{type(error).__name__}: {error}{self.advice}") from None
         return self._checked(outputs)

@@ -12,6 +12,7 @@ from onnx import numpy_helper
 
 from harness.core.case import Data
 from harness.core.errors import LoadError
+from harness.core.maps import without_maps
 from harness.formats.onnx.graphs import declared_shape
 
 LFS_POINTER = b"version https://git-lfs"
@@ -22,14 +23,19 @@ def to_data(value: Any) -> Data:
     """From the forms that onnx's tests and the references use: protos, scalars, lists and maps."""
     if value is None:
         return None
-    if isinstance(value, list | tuple):
+    if isinstance(value := without_maps(value), list | tuple):
         return [_to_array(item) for item in value]
     return _to_array(value)
 
 
+def to_feed(value: Data, declared: onnx.ValueInfoProto) -> Any:
+    """As onnxruntime and `onnx.reference` take it, which is a dict for a map."""
+    if declared.type.HasField("map_type") and isinstance(value, list):
+        return dict(zip(*(column.tolist() for column in value), strict=True))
+    return value
+
+
 def _to_array(value: Any) -> np.ndarray:
-    if isinstance(value, dict):
-        raise TypeError("map values are not supported")
     array = numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
     if array.dtype.kind in "OSU":
         texts = [item.decode() if isinstance(item, bytes) else str(item) for item in array.flat]
@@ -42,6 +48,11 @@ def serialize_value(value: Data, declared: onnx.ValueInfoProto) -> bytes:
 
 
 def _to_proto(value: Data, type_proto: onnx.TypeProto, name: str) -> Any:
+    if isinstance(value, list) and type_proto.HasField("map_type"):
+        return _map_proto(*value, name)
+    if isinstance(value, list) and type_proto.sequence_type.elem_type.HasField("map_type"):
+        maps = [_map_proto(value[0], row, "") for row in value[1]] if value else []
+        return onnx.SequenceProto(name=name, elem_type=onnx.SequenceProto.MAP, map_values=maps)
     if type_proto.HasField("optional_type") or value is None:
         optional = onnx.OptionalProto(name=name)
         if isinstance(value, list):
@@ -55,6 +66,14 @@ def _to_proto(value: Data, type_proto: onnx.TypeProto, name: str) -> Any:
         tensors = [numpy_helper.from_array(item) for item in value]
         return onnx.SequenceProto(name=name, elem_type=onnx.SequenceProto.TENSOR, tensor_values=tensors)
     return numpy_helper.from_array(np.asarray(value), name)
+
+
+def _map_proto(keys: np.ndarray, values: np.ndarray, name: str) -> onnx.MapProto:
+    items = _to_proto([np.array(item, values.dtype) for item in values], onnx.TypeProto(), "")
+    if keys.dtype.kind == "O":
+        encoded = [key.encode() for key in keys]
+        return onnx.MapProto(name=name, key_type=onnx.TensorProto.STRING, string_keys=encoded, values=items)
+    return onnx.MapProto(name=name, key_type=onnx.TensorProto.INT64, keys=keys.tolist(), values=items)
 
 
 def parse_value(raw: bytes, type_proto: onnx.TypeProto, where: str) -> tuple[str, Data]:
@@ -71,6 +90,9 @@ def parse_value(raw: bytes, type_proto: onnx.TypeProto, where: str) -> tuple[str
             ) else None
         if not raw:
             raise LoadError(f"{where}: the file is empty")
+        if type_proto.HasField("map_type"):
+            entries = onnx.MapProto.FromString(raw)
+            return entries.name, without_maps(_map(entries))
         if type_proto.HasField("sequence_type"):
             sequence = onnx.SequenceProto.FromString(raw)
             return sequence.name, _sequence(sequence)
@@ -86,9 +108,16 @@ def _tensor(tensor: onnx.TensorProto) -> np.ndarray:
     return _to_array(tensor).copy()  # the copy is aligned and writable
 
 
+def _map(entries: onnx.MapProto) -> dict[Any, Any]:
+    keys = [key.decode() for key in entries.string_keys] or list(entries.keys)
+    return dict(zip(keys, (item.reshape(())[()] for item in _sequence(entries.values)), strict=True))
+
+
 def _sequence(sequence: onnx.SequenceProto) -> list[np.ndarray]:
+    if sequence.elem_type == onnx.SequenceProto.MAP:
+        return without_maps([_map(entries) for entries in sequence.map_values])
     if sequence.elem_type not in (onnx.SequenceProto.TENSOR, onnx.SequenceProto.UNDEFINED):
-        raise ValueError("only sequences of tensors are supported")
+        raise ValueError("only sequences of tensors or of maps are supported")
     return [_tensor(tensor) for tensor in sequence.tensor_values]
 
 
@@ -107,6 +136,8 @@ def check_inputs(inputs: Sequence[Data], declared: Sequence[onnx.ValueInfoProto]
 def _misfit(value: Data, type_proto: onnx.TypeProto) -> str | None:
     if type_proto.HasField("optional_type"):
         return None if value is None else _misfit(value, type_proto.optional_type.elem_type)
+    if type_proto.HasField("map_type"):
+        return None if isinstance(value, list) and len(value) == 2 else "must be a map"
     if type_proto.HasField("sequence_type"):
         if not isinstance(value, list):
             return "must be a sequence of tensors"
