@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from harness.core.errors import UsageError
+from harness.core.options import scoped_archive
 
 if TYPE_CHECKING:
     from harness.backends import Config
@@ -24,6 +25,7 @@ DEFAULT_OUT = "reports/latest"
 # The options that a result's `harness run` command records, by their names in a namespace.
 RERUN_OPTIONS = (
     "configs", "rules", "input", "dim", "set", "seed", "rtol", "atol", "reference", "timeout", "memory_limit",
+    "entry", "parameters",
 )  # fmt: skip
 _UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40, "": 1 << 30}
 
@@ -36,6 +38,10 @@ def add_config_options(add: Add) -> None:
 def add_input_options(add: Add) -> None:
     add("--input", metavar="NAME=FILE.npy", type=_pair, action="append", help="the value of a model's input")
     add("--dim", metavar="NAME=SIZE", type=_size_pair, action="append", help="a symbolic dimension's size")
+    add("--entry", metavar="NAME", help="the function of an MLIR module to call (default: main)")
+    add(
+        "--parameters", metavar="[SCOPE=]FILE", action="append", help="an MLIR module's .irpa or .safetensors"
+    )
     add("--seed", type=int, default=0, help="for generated inputs (default: 0)")
     add("--rtol", type=float, help="relative tolerance for floats (default: by dtype)")
     add("--atol", type=float, help="absolute tolerance for floats (default: by dtype)")
@@ -147,6 +153,8 @@ def case_options(args: argparse.Namespace) -> CaseOptions:
         variants=tuple(name for word in variants for name in word.split(",")),
         sample=getattr(args, "sample", None),
         settings=dict(args.set or ()),
+        entry=(args.entry or "").removeprefix("@"),
+        parameters=tuple(scoped_archive(word, Path.cwd()) for word in args.parameters or ()),
     )
 
 
@@ -180,6 +188,8 @@ def _rerun_options(args: argparse.Namespace) -> tuple[str, ...]:
         "--input": [f"{name}={path}" for name, path in options.inputs.items()],
         "--dim": [f"{name}={size}" for name, size in options.dims.items()],
         "--set": [f"{key}={value}" for key, value in options.settings.items()],
+        "--entry": [args.entry],
+        "--parameters": [f"{scope}={path}" if scope else path for scope, path in options.parameters],
         "--seed": [args.seed or None],
         "--rtol": [args.rtol],
         "--atol": [args.atol],

@@ -18,6 +18,7 @@ from harness.core import text
 from harness.core.case import Case
 from harness.core.config import Config
 from harness.core.errors import LoadError, UsageError
+from harness.core.isolation import within_timeout
 from harness.core.results import RESULTS_FILE, read_run
 from harness.report import write_report
 from harness.runner import Pool
@@ -30,7 +31,7 @@ DEFAULT_OUT = Path("reports/triage")
 PEERS = ("native-cpu", "upstream-cpu", "native-cpu-o3", "native-vmvx", "native-jit")
 _EXIT = {Status.REDUCED: 0, Status.OUT_OF_BUDGET: 0, Status.INTERRUPTED: INTERRUPTED}
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
-_CASE_OPTIONS = ("--input", "--dim", "--set", "--seed", "--rtol", "--atol")
+_CASE_OPTIONS = ("--input", "--dim", "--set", "--seed", "--rtol", "--atol", "--entry", "--parameters")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -103,7 +104,7 @@ def _triage(args: argparse.Namespace, case: Case, config: Config, rules: list[st
         again = [word for word in settings.rerun_options if word.partition("=")[0] not in _CASE_OPTIONS]
         again += [f"--rules={spec}" for spec in rules]
         chosen = Options(args.budget, args.tries, peers, Path(scratch), again, _progress)
-        with Pool(settings) as pool:
+        with Pool(settings) as pool, within_timeout(settings.timeout):
             return triage(case, config, out, pool.evaluate, chosen)
 
 

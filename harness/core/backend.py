@@ -85,6 +85,10 @@ class Backend(ABC):
         """Two configs of one family run on the same compiler, so their agreeing is no proof."""
         return type(self).__name__
 
+    def runs_on(self) -> str:
+        """The `Reference.engine` that it uses itself, if any. Such a reference is not asked."""
+        return ""
+
     def imports(self) -> Sequence[str]:
         """Slow modules that it will need. They are imported once, before workers are forked."""
         return ()

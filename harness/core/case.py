@@ -73,6 +73,7 @@ class DataSet:
 class Reference:
     name: str
     run: Callable[[Sequence[Data]], Sequence[Data]]
+    engine: str = ""  # what runs it, where a config may run on the same: see `Backend.runs_on`
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,11 @@ class Subject:
     references: Sequence[Reference] = ()  # tried in order, for data sets with no stored outputs
     tolerance: Tolerance | None = None  # None: the default for each output's dtype
     property_check: PropertyCheck | None = None
+    remarks: Sequence[str] = ()  # what its results should say of how it was run, such as made-up weights
+    nothing_to_compare: str = ""  # why it is only compiled
+    # The model is the compiler's own input, and its references are no authority on it. So it is compiled
+    # even if they fail, their NaNs alone make no pass, and stored outputs come before `--reference`.
+    is_ir: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +120,10 @@ class Case(ABC):
     def read_model(self) -> Model:
         """The model alone, for commands that run nothing."""
         return self.load().model
+
+    def listed_as(self) -> str:
+        """Its name in the lists of a config file of iree-test-suites."""
+        return self.id.rpartition("/")[2]
 
     def memory_needed(self) -> float | None:
         """Bytes to set aside for it beyond a worker's own. None: judge by the size of its files."""

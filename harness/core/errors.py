@@ -13,5 +13,9 @@ class UndefinedOp(LoadError):
     """A saved model that calls a custom op which nothing has defined. Its outcome is `unsupported`."""
 
 
+class Declined(Exception):
+    """A reference has no answer for this model. If no reference has, the case is only `compiled`."""
+
+
 class SkipCase(Exception):
     """A case that cannot be had on this machine. Its outcome is `skipped`, with this reason."""

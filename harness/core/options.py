@@ -27,6 +27,8 @@ class CaseOptions:
     variants: tuple[str, ...] = ()  # run these in place of the cases as they are
     sample: int | None = None  # a fixed sample of this many cases from each selection
     settings: dict[str, str] = field(default_factory=dict)  # for a suite's sources
+    entry: str = ""  # the function of an MLIR module to call
+    parameters: tuple[tuple[str, Path], ...] = ()  # archives of an MLIR module's weights, with their scopes
 
     def check(self) -> None:
         for variant in self.variants:
@@ -42,8 +44,17 @@ class CaseOptions:
         for name, path in self.inputs.items():
             if not Path(path).is_file():
                 raise UsageError(f"--input {name}={path}: no such file")
+        for _, path in self.parameters:
+            if not Path(path).is_file():
+                raise UsageError(f"--parameters {path}: no such file")
 
     def variant_names(self) -> list[str]:
         """The variants asked for, with `dtypes` spelt out."""
         groups = [DTYPE_VARIANTS if variant == "dtypes" else (variant,) for variant in self.variants]
         return list(dict.fromkeys(name for group in groups for name in group))
+
+
+def scoped_archive(word: str, folder: Path) -> tuple[str, Path]:
+    """Reads `SCOPE=FILE` or `FILE`, as `iree-run-module --parameters` takes them."""
+    scope, separator, file = word.partition("=")
+    return (scope, folder / file) if separator and not (folder / word).exists() else ("", folder / word)

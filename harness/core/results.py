@@ -60,6 +60,7 @@ class Result:
     specialised: bool = False  # compiled for the shapes of each data set, as the model leaves a rank open
     module_size: int | None = None  # bytes of the compiled module, if it was compiled alone
     dispatches: int | None = None  # the kernels in that module
+    remarks: list[str] = field(default_factory=list)  # on how it was run, such as with made-up weights
     digest: str = ""  # of the case, its files and its config, by which `--resume` knows that it still holds
 
     def fail(self, failure: Failure, *, name_ops: bool = False) -> None:

@@ -202,6 +202,10 @@ def _caveats(results: Sequence[Result]) -> Iterator[str]:
     skips = Counter(text.one_line(r.message, 200) for r in results if r.outcome == Outcome.SKIPPED)
     for reason, number in skips.most_common(3):
         yield f"{number:,} skipped: {reason}"
+    only_compiled = (f"only compiled: {r.message}" for r in results if r.outcome == Outcome.COMPILED)
+    for remarks in (only_compiled, (remark for result in results for remark in result.remarks)):
+        for remark, number in Counter(remarks).most_common(3):
+            yield f"{text.count(number, 'result')}, {text.one_line(remark, 300)}"
     if weak := sum(result.weak and result.outcome == Outcome.PASS for result in results):
         yield f"{text.count(weak, 'weak pass', 'weak passes')}: the outputs are all equal or all NaN."
 

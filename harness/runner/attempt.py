@@ -18,6 +18,7 @@ from harness.core.backend import Backend
 from harness.core.case import Data, Model, Subject
 from harness.core.errors import SkipCase
 from harness.core.failure import Failure, Outcome, Stage, failure_from
+from harness.core.isolation import within_timeout
 from harness.core.results import Result
 from harness.runner import artifacts, expected
 from harness.runner.judge import Judge
@@ -60,6 +61,8 @@ class Attempt:
         self._expected: list[list[Data]] = []
         self._outputs: list[list[Data]] = []
         self._why_not_run = ""
+        self._why_no_pass = ""  # though it runs and nothing differs
+        self._no_reference: Failure | None = None  # which counts only if the model compiles
 
     @contextmanager
     def stage(self, stage: Stage) -> Iterator[None]:
@@ -68,7 +71,8 @@ class Attempt:
         self._announce(self.result)
         start = time.perf_counter()
         try:
-            yield
+            with within_timeout(self._settings.timeout):
+                yield
         except Failure as failure:
             failure.stage = failure.stage or stage
             raise
@@ -92,8 +96,13 @@ class Attempt:
         try:
             if not (self._why_not_run or self.task.as_reference):
                 self._find_expected(subject)
+        except expected.AllDeclined as declined:
+            self._why_not_run, self._expected, self.result.reference = declined.message, [], ""
         except Failure as failure:
-            no_reference = failure
+            if subject.is_ir:
+                self._no_reference, self._why_not_run, self._expected = failure, failure.message, []
+            else:
+                no_reference = failure
         try:
             with self.stage(Stage.IMPORT):
                 self.builds = self._import(model)
@@ -107,11 +116,12 @@ class Attempt:
     def _adopt(self, subject: Subject) -> None:
         self._inputs = [data.inputs for data in subject.data_sets]
         self.result.ops, self.result.opsets = list(subject.ops), dict(subject.opsets)
+        self.result.remarks = list(subject.remarks)
         self._judge = Judge(self.task.case, subject, self.result)
         if self.task.name in self.task.config.lists.not_run:
             self._why_not_run = "listed in skip_run_tests"
         else:
-            self._why_not_run = (
+            self._why_not_run = subject.nothing_to_compare or (
                 self._backend.cannot_run() if self._inputs else "there are no inputs to run it on"
             )
 
@@ -126,23 +136,41 @@ class Attempt:
         raise SkipCase(f"{config} takes {' and '.join(takes)} models, and this one is {model.format}")
 
     def _find_expected(self, subject: Subject) -> None:
-        if answer := self.task.answer:
+        answer = self.task.answer
+        if answer and subject.is_ir and all(data.expected is not None for data in subject.data_sets):
+            self.result.remarks.append("--reference has no effect: the MLIR has stored outputs")
+        elif answer:
             with self.stage(Stage.REFERENCE):
                 self._expected, self.result.reference = expected.outputs_of(answer), answer.result.config
+            self._note_nans(subject)
             return
+        own = self._backend.runs_on()
+        references = [each for each in subject.references if not (own and each.engine == own)]
         for data in subject.data_sets:
             if data.expected is not None:
                 self._expected.append(list(data.expected))
                 self.result.reference = self.result.reference or expected.STORED
                 continue
             with self.stage(Stage.REFERENCE):
-                reference, outputs = expected.ask(subject.references, data.inputs)
+                reference, outputs = expected.ask(
+                    references, data.inputs, partial(self._announce, self.result)
+                )
                 if self._settings.time_inference and not self._expected:
                     self.result.timings["reference_inference"] = best_time(
                         partial(reference.run, data.inputs)
                     )
             self._expected.append(outputs)
             self.result.reference = reference.name
+        self._note_nans(subject)
+
+    def _note_nans(self, subject: Subject) -> None:
+        if subject.is_ir and self.result.reference != expected.STORED:
+            numbers = expected.all_nan(self._expected)
+            self.result.remarks += [f"output {n} is NaN throughout, which shows nothing" for n in numbers]
+            if numbers and len(numbers) == len(self._expected[0]):
+                self._why_no_pass = (
+                    "it runs, but every output is NaN throughout; give other inputs with --input"
+                )
 
     def _import(self, model: Model) -> list[Build]:
         try:
@@ -206,12 +234,12 @@ class Attempt:
 
     def finish(self, failure: Failure | None) -> Evaluation:
         """With no failure, every build has been through `check`."""
-        result, settings = self.result, self._settings
+        result, settings, failure = self.result, self._settings, failure or self._no_reference
         if failure is not None:
             names_no_op = failure.stage in (Stage.RUN, Stage.COMPARE) or failure.outcome == Outcome.CRASH
             result.fail(failure, name_ops=names_no_op)
-        elif self._why_not_run:
-            result.outcome, result.stage, result.message = Outcome.COMPILED, Stage.COMPILE, self._why_not_run
+        elif reason := self._why_not_run or self._why_no_pass:
+            result.outcome, result.stage, result.message = Outcome.COMPILED, Stage.COMPILE, reason
         else:
             assert len(self._outputs) == len(self._inputs)
             result.outcome, result.stage, result.weak = Outcome.PASS, Stage.COMPARE, self._judge.weak

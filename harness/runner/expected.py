@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from harness.core.case import Data, Reference
-from harness.core.errors import SkipCase
+from harness.core.errors import Declined, SkipCase
 from harness.core.failure import Failure, Outcome, says_out_of_memory
 from harness.core.results import fault_of
 from harness.core.text import generalise, shorten
@@ -14,22 +16,44 @@ from harness.runner.messages import Evaluation
 STORED = "stored outputs"
 
 
-def ask(references: Sequence[Reference], inputs: Sequence[Data]) -> tuple[Reference, list[Data]]:
+class AllDeclined(Failure):
+    """No reference takes the model, which is no fault of the case."""
+
+
+def ask(
+    references: Sequence[Reference], inputs: Sequence[Data], restart_clock: Callable[[], None] = lambda: None
+) -> tuple[Reference, list[Data]]:
     """The first reference that can run on these inputs, and its outputs. Raises Failure."""
-    errors = []
+    errors, declined = [], []
     for reference in references:
+        if errors:
+            restart_clock()
         try:
             return reference, list(reference.run(inputs))
         except (MemoryError, SkipCase):
             raise
+        except Declined as reason:
+            declined.append(f"{reference.engine or reference.name}: {reason}")
         except Exception as error:
             errors.append((reference.name, str(error) or type(error).__name__))
+    if declined and not errors:
+        raise AllDeclined("no reference", f"no reference can run it. {'; '.join(declined)}")
     if not errors:
         raise Failure("no reference", "the case has neither stored outputs nor a reference")
     message = "\n".join(f"{name}: {shorten(text, 1500)}" for name, text in errors)
+    message = "\n".join([message, *declined])
     name, text = errors[0]
     outcome = Outcome.OUT_OF_MEMORY if says_out_of_memory(message) else Outcome.ERROR
     raise Failure(f"{name}: {generalise(text, keep_quoted=False)}", message, outcome)
+
+
+def all_nan(outputs: Sequence[Sequence[Data]]) -> list[int]:
+    """The outputs that are NaN throughout in each of these data sets."""
+    return [
+        number
+        for number, values in enumerate(zip(*outputs, strict=True))
+        if all(isinstance(value, np.ndarray) and value.size and (value != value).all() for value in values)
+    ]
 
 
 def outputs_of(answer: Evaluation) -> list[list[Data]]:

@@ -31,7 +31,7 @@ class Task:
 
     @property
     def name(self) -> str:
-        return self.case.id.rpartition("/")[2]
+        return self.case.listed_as()
 
     @property
     def key(self) -> tuple[str, str]:

@@ -9,9 +9,9 @@ import onnx
 import onnxruntime
 from iree.compiler.api import Output, Session, Source
 
-from harness.backends.iree.runtime import load
 from harness.core.backend import Binary
 from harness.core.compare import compare
+from harness.formats.mlir.iree_runtime import load
 from harness.lowering import Profile, lower_onnx
 from harness.lowering.core.builder import Builder
 from harness.lowering.core.dtypes import dtype_named

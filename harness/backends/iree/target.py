@@ -11,16 +11,17 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from iree.compiler import ir
 
 from harness.backends.iree import batches
 from harness.backends.iree import compiler as iree_compiler
-from harness.backends.iree import runtime as iree_runtime
 from harness.backends.iree.compiler import CompileFailure, Step
 from harness.backends.mlir.base import FlatFunction, Module, Target
 from harness.core.backend import BatchFailure, Binary
 from harness.core.dtypes import DTYPES, dtype_of, signless_name
 from harness.core.failure import Failure
-from harness.formats.mlir import mlir_files
+from harness.formats.mlir import iree_runtime, mlir_files
+from harness.formats.mlir.convention import Scalar
 
 _KERNEL_NAME = re.compile(rb"_dispatch_(\d+)")
 _RETYPING_FLAG = re.compile(r"--iree-input-(?:de|pro)mote-(\w+)-to-(\w+)(?:=(?:true|1))?")
@@ -67,7 +68,7 @@ class IreeTarget(Target):
         source, foreign = out.with_suffix(".mlirbc"), any(module.foreign for module in modules)
         try:
             batches.join([module.path for module in modules], source)
-        except ValueError:
+        except (ValueError, ir.MLIRError):
             raise BatchFailure from None
         if foreign and self._in_process:
             # Most failures show in this step, and the rest is quicker without the input dialects loaded.
@@ -90,7 +91,7 @@ class IreeTarget(Target):
             raise BatchFailure(batches.positions_blamed(log), early=bool(step.stop)) from None
 
     def load(self, binary: Binary, module: Module) -> FlatFunction:
-        function = iree_runtime.load(binary, self._device)
+        function = iree_runtime.load(binary, self._device, module.parameters)
         retyped = self._retyping(module)
         if not retyped:
             return function
@@ -130,8 +131,13 @@ class IreeTarget(Target):
     ) -> list[str]:
         command = ["iree-run-module", f"--module={folder / 'module.vmfb'}", f"--device={self._device}"]
         command.append(f"--function={module.entry}")
+        for scope, archive in module.parameters:
+            command.append(f"--parameters={scope}={archive}" if scope else f"--parameters={archive}")
         for flag, arrays in (("input", inputs), ("expected_output", expected)):
             for i, array in enumerate(_retype(each, self._retyping(module)) for each in arrays):
+                if isinstance(array, Scalar):
+                    command.append(f"--{flag}={array.item() + 0}")
+                    continue
                 element = signless_name(array.dtype)
                 if element is None:
                     return []

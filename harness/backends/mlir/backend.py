@@ -97,6 +97,10 @@ class MlirBackend(Backend):
     def family(self) -> str:
         return "jit" if self.target == "jit" else "iree"
 
+    def runs_on(self) -> str:
+        flags = " ".join(self.all_flags)
+        return "ExecutionEngine" if self.target == "jit" else "VMVX" if "=vmvx" in flags else ""
+
     def imports(self) -> Sequence[str]:
         return ("harness.backends.mlir.frontends",)
 
@@ -106,7 +110,7 @@ class MlirBackend(Backend):
     def cannot_run(self) -> str:
         if not self.device:
             return ""
-        from harness.backends.iree.runtime import absent_device
+        from harness.formats.mlir.iree_runtime import absent_device
 
         return absent_device(self.device)
 

@@ -2,53 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from iree.compiler import ir
 
 from harness import lowering
 from harness.backends.mlir.backend import MlirBackend
 from harness.backends.mlir.base import Module
 from harness.backends.mlir.diagnostics import compile_failure
-from harness.core.case import Data, Model
-from harness.core.dtypes import dtype_of
+from harness.core.case import Model
 from harness.core.failure import Failure, Kind
 from harness.core.results import Outcome, Stage
 from harness.core.text import generalise, shorten
 from harness.formats.mlir import mlir_files
+from harness.formats.mlir.convention import PlainTensors
 from harness.formats.mlir.model import MlirModel
 from harness.formats.onnx.model import OnnxModel
 from harness.formats.torch.model import TorchModel
-
-
-@dataclass(frozen=True)
-class PlainTensors:
-    """The convention of MLIR that is not ours: a tensor is itself, and nothing else can be passed."""
-
-    result_types: tuple[str, ...]
-
-    def pack(self, inputs: Sequence[Data]) -> list[np.ndarray]:
-        tensors = [value for value in inputs if isinstance(value, np.ndarray | np.generic)]
-        if len(tensors) != len(inputs):
-            message = "this frontend has no way to pass a sequence or an empty optional"
-            raise Failure("sequence or optional input", message, Outcome.UNSUPPORTED)
-        return [np.asarray(tensor) for tensor in tensors]
-
-    def unpack(self, arrays: Sequence[np.ndarray]) -> list[Data]:
-        if len(arrays) != len(self.result_types):
-            return list(arrays)
-        return [_with_sign(array, dtype_of(t)) for array, t in zip(arrays, self.result_types, strict=True)]
-
-
-def _with_sign(array: np.ndarray, declared: np.dtype | None) -> np.ndarray:
-    """Run-time buffers are signless; the module's signature says which of them are unsigned."""
-    if declared is not None and declared.kind == "u" and array.dtype == f"i{declared.itemsize}":
-        return array.view(declared)
-    return array
 
 
 def import_model(model: Model, backend: MlirBackend, folder: Path) -> Module:

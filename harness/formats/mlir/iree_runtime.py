@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import iree.runtime as rt
 import numpy as np
 
-from harness.backends.mlir.base import FlatFunction
 from harness.core.backend import Binary
 from harness.core.dtypes import BY_MLIR_NAME, DTYPES, signless_name
 from harness.core.failure import Failure, says_out_of_memory
 from harness.core.results import Outcome
 from harness.core.text import generalise, shorten
+from harness.formats.mlir.convention import Scalar
 
 
 def _hal_name(mlir_name: str) -> str:
@@ -44,11 +45,16 @@ def absent_device(uri: str) -> str:
     return ""
 
 
-def load(binary: Binary, device_uri: str) -> FlatFunction:
+def load(
+    binary: Binary, device_uri: str, parameters: Sequence[tuple[str, Path]] = ()
+) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
+    """`parameters` are archives, each with its scope."""
     device = rt.get_device(device_uri)
     try:
         module = rt.VmModule.mmap(_instance(), str(binary.path))
-        context = rt.VmContext(_instance(), [rt.create_hal_module(_instance(), device), module])
+        providers = [index.create_provider(scope) for scope, index in parameter_indices(parameters).items()]
+        archives = [rt.create_io_parameters_module(_instance(), *providers)] if providers else []
+        context = rt.VmContext(_instance(), [rt.create_hal_module(_instance(), device), *archives, module])
     except (RuntimeError, ValueError, IndexError) as error:
         raise _failure(error) from error
     function = module.lookup_function(binary.entry)
@@ -59,13 +65,26 @@ def load(binary: Binary, device_uri: str) -> FlatFunction:
         arguments, results = rt.VmVariantList(len(inputs)), rt.VmVariantList(1)
         try:
             for array in inputs:
-                arguments.push_ref(_to_device(array, device))
+                if not isinstance(array, Scalar):
+                    arguments.push_ref(_to_device(array, device))
+                elif "float" in array.dtype.name:
+                    arguments.push_float(float(array))
+                else:
+                    arguments.push_int(int(array))
             context.invoke(function, arguments, results)
             return [_to_host(results.get_variant(i), device) for i in range(len(results))]
         except (RuntimeError, ValueError, IndexError) as error:
             raise _failure(error) from error
 
     return call
+
+
+def parameter_indices(parameters: Sequence[tuple[str, Path]]) -> dict[str, Any]:
+    """By scope. IREE reads `.irpa`, `.safetensors` and `.gguf` files."""
+    indices = {scope: rt.ParameterIndex() for scope, _ in parameters}
+    for scope, path in parameters:
+        indices[scope].load(str(path))
+    return indices
 
 
 def _to_device(array: np.ndarray, device: Any) -> Any:
@@ -86,7 +105,7 @@ def _to_device(array: np.ndarray, device: Any) -> Any:
 
 def _to_host(value: Any, device: Any) -> np.ndarray:
     if isinstance(value, int | float):
-        return np.asarray(value)
+        return np.asarray(value).view(Scalar)
     view = value.deref(rt.HalBufferView, True) if isinstance(value, rt.VmRef) else None
     dtype = None if view is None else _DTYPES_BY_CODE.get(int(view.element_type))
     if view is None or dtype is None:
