@@ -1,4 +1,6 @@
-name: Nightly model sweep
+# Runs the op suites and the models against their XFAIL lists, adds the night to the branch
+# `nightly-history`, and publishes the report on GitHub Pages. See docs/reports.md.
+name: Nightly
 
 on:
   schedule:
@@ -15,85 +17,124 @@ env:
   PIP_CONSTRAINT: constraints.txt
 
 jobs:
-  sweep:
+  run:
+    name: ${{ matrix.suite }} ${{ matrix.shard }}/4
     runs-on: ubuntu-latest
     timeout-minutes: 330
     strategy:
       fail-fast: false
       matrix:
+        suite: [models, onnx_node, torch_e2e]
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - run: python -m pip install --editable ".[models]"
-      - uses: actions/cache@v4
+      - name: Install
+        # PyPI's torch for Linux brings gigabytes of CUDA, so the CPU wheel comes first.
+        run: |
+          python -m pip install torch --index-url https://download.pytorch.org/whl/cpu
+          python -m pip install --editable ".[models]"
+      - uses: actions/cache@v5
+        if: ${{ matrix.suite == 'models' }}
         with:
           path: ~/.cache/huggingface/hub
           key: models-${{ matrix.shard }}-${{ hashFiles('suites/models/models.toml') }}
-      - name: Sweep
+      - name: Run
         # Less than the job has, so that what is done by then is uploaded.
         timeout-minutes: 300
         env:
-          SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
-        run: harness sweep --shard "$SHARD" --no-cache --out reports/sweep
-      - uses: actions/upload-artifact@v4
+          COMMAND: ${{ matrix.suite == 'models' && 'sweep' || 'run' }}
+          SUITE: ${{ matrix.suite }}
+          SHARD: ${{ matrix.shard }}/4
+        run: harness "$COMMAND" "$SUITE" --shard "$SHARD" --no-cache --out reports/shard
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
-          name: shard-${{ matrix.shard }}
+          name: ${{ matrix.suite }}-shard-${{ matrix.shard }}
+          overwrite: true
           # A failure's bytecode holds all of the model's weights.
           path: |
-            reports/sweep
-            !reports/sweep/**/*.mlirbc
+            reports/shard
+            !reports/shard/**/*.mlirbc
 
   report:
-    needs: sweep
+    needs: run
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     timeout-minutes: 30
+    permissions:
+      contents: write
+    outputs:
+      built: ${{ steps.page.outcome == 'success' }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: python -m pip install --editable .
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
-          pattern: shard-*
+          pattern: "*-shard-*"
           path: reports/tonight
-      - uses: actions/cache/restore@v4
-        with:
-          path: reports/before
-          key: sweep-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: sweep-
-      - name: Merge the shards
+      - name: Add the night to the history
         run: |
-          harness report reports/tonight --out reports/merged
-          cat reports/merged/report.md >> "$GITHUB_STEP_SUMMARY"
+          if git ls-remote --exit-code --heads origin nightly-history; then
+            git fetch --depth 1 origin nightly-history
+            git worktree add -B nightly-history reports/nightly FETCH_HEAD
+          else
+            git worktree add --detach reports/nightly
+            git -C reports/nightly switch --orphan nightly-history
+          fi
+          night=$(date -u +%F)
+          mkdir -p reports/tonight
+          cd reports/nightly
+          rm -rf "$night"
+          mv ../tonight "$night"
+          printf '%s\n' 20* | head -n -365 | xargs -r rm -rf
+      - name: Write the report
+        id: report
+        run: |
+          harness report reports/nightly --out reports/site
+          cat reports/site/report.md >> "$GITHUB_STEP_SUMMARY"
+      - name: Keep the results
+        # Only results that the report could read, and none of the failures' files, which are large.
+        if: ${{ github.ref_name == github.event.repository.default_branch || github.event_name == 'schedule' }}
+        working-directory: reports/nightly
+        run: |
+          git add --all -- '*/results.jsonl' '*/run.json'
+          git -c user.name='github-actions[bot]' -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
+            commit --allow-empty --message "Add the night of $(date -u +%F)"
+          git push origin nightly-history
+      - uses: actions/upload-pages-artifact@v5
+        id: page
+        if: ${{ !cancelled() && steps.report.outcome == 'success' }}
+        with:
+          path: reports/site
+          retention-days: 14
       - name: Compare with the night before
         run: |
-          status=0
-          if [ -d reports/before ]; then
-            harness diff reports/before reports/tonight --markdown reports/merged/diff.md || status=$?
-            cat reports/merged/diff.md >> "$GITHUB_STEP_SUMMARY"
+          nights=(reports/nightly/20*)
+          if [ "${#nights[@]}" -gt 1 ]; then
+            status=0
+            harness diff reports/nightly --markdown reports/diff.md || status=$?
+            if [ -f reports/diff.md ]; then cat reports/diff.md >> "$GITHUB_STEP_SUMMARY"; fi
+            exit "$status"
           fi
-          exit "$status"
-      - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() }}
-        with:
-          name: report
-          path: |
-            reports/merged
-            reports/tonight
-      - name: Keep tonight's results for tomorrow
-        id: keep
-        if: ${{ !cancelled() && hashFiles('reports/tonight/*/results.jsonl') != '' }}
-        run: |
-          rm -rf reports/before
-          cp -r reports/tonight reports/before
-      - uses: actions/cache/save@v4
-        if: ${{ !cancelled() && steps.keep.outcome == 'success' }}
-        with:
-          path: reports/before
-          key: sweep-${{ github.run_id }}-${{ github.run_attempt }}
+
+  publish:
+    needs: report
+    # A night with a regression is the one that people most want to see.
+    if: ${{ !cancelled() && needs.report.outputs.built == 'true' }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deployment.outputs.page_url }}
+    steps:
+      - uses: actions/deploy-pages@v5
+        id: deployment

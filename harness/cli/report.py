@@ -1,4 +1,4 @@
-"""Write the HTML report and its tables, for one run, its shards, or a history of runs."""
+"""Write the HTML report and its tables, for one run, its shards, or a history of nights."""
 
 from __future__ import annotations
 
@@ -7,47 +7,56 @@ from pathlib import Path
 
 from harness.core.errors import UsageError
 from harness.core.files import write_atomically
-from harness.core.results import read_runs
-from harness.report import write_report
+from harness.core.nights import read_nights
+from harness.report.changes import changes_table
 from harness.report.junit import junit_xml
-from harness.report.merge import merge
-from harness.report.models import model_results, models_table
+from harness.report.models import models_table
 from harness.report.terminal import Terminal
 from harness.report.totals import totals_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "runs", metavar="RUN", type=Path, nargs="+", help="a run's folder, or a folder of runs"
+    add = parser.add_argument
+    add(
+        "runs", metavar="RUN", type=Path, nargs="+", help="a run's folder, or a folder of shards or of nights"
     )
-    parser.add_argument(
-        "--out", "-o", metavar="DIR", type=Path, help="where to write (default: the last RUN)"
-    )
-    parser.add_argument("--op-table", metavar="FILE", type=Path, help="also write the Markdown op table here")
-    parser.add_argument("--junit", metavar="FILE", type=Path, help="also write every result as JUnit XML")
+    add("--out", "-o", metavar="DIR", type=Path, help="where to write (default: the last RUN)")
+    add("--op-table", metavar="FILE", type=Path, help="also write the Markdown op table here")
+    add("--junit", metavar="FILE", type=Path, help="also write every result as JUnit XML")
 
 
 def main(args: argparse.Namespace) -> int:
-    runs = read_runs(args.runs)
-    merged = merge(runs)
-    results = list(merged.results.values())
-    if not results:
-        raise UsageError(f"{', '.join(map(str, args.runs))}: there are no results to report on.")
-    page = write_report(
-        runs, args.out or (args.runs[-1].parent if args.runs[-1].is_file() else args.runs[-1])
-    )
+    # Imported here, so that --help does not wait for pandas.
+    from harness.report.findings import Findings
+    from harness.report.output import write_files
+
+    last = args.runs[-1]
+    found = Findings(read_nights(args.runs), args.out or (last.parent if last.is_file() else last))
+    if args.junit and (found.results or found.gaps):
+        write_atomically(args.junit, junit_xml(list(found.latest.results.values()), found.gaps))
+    if not found.results:
+        named = ", ".join(map(str, args.runs))
+        raise UsageError(" ".join([f"{named}: there are no results to report on.", *found.gaps]))
+    page = write_files(found)
     if args.op_table:
         _copy_op_table(page.with_name("ops.md"), args.op_table)
-    if args.junit:
-        write_atomically(args.junit, junit_xml(results))
     out = Terminal()
-    if models := model_results(results, runs):
-        out.table(models_table(models), limit=200)
+    if found.models:
+        out.table(models_table(found.models), limit=200)
         out.line()
-    out.table(totals_table(results))
+    out.table(totals_table(found.results))
     out.line()
-    for gap in merged.gaps():
-        out.line(gap, "yellow")
+    if found.several_nights:
+        news = {
+            key: found.changes[key] for group in found.change_sections["Last night"] for key in group.keys
+        }
+        if news:
+            out.table(changes_table(news, found.history).only("case", "config", "change", "now"), limit=20)
+            out.line()
+        out.line(" ".join([found.changes_sentence(), *found.arrivals.values()]), "bold")
+    out.line(found.compared_sentence)
+    for note in found.notes:
+        out.line(note, "yellow")
     out.line(f"Report: {page}")
     return 0
 

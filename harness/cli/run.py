@@ -14,8 +14,9 @@ from harness.cli import options, rerun
 from harness.cli.execution import conclude, execute
 from harness.cli.plan import Plan, keyword_filter
 from harness.core.errors import UsageError
+from harness.core.nights import read_runs
 from harness.core.options import ORIGINAL, VARIANTS
-from harness.core.results import Outcome, Result, read_runs
+from harness.core.results import Outcome, Result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,8 @@ from pathlib import Path
 from harness.core import text
 from harness.core.errors import UsageError
 from harness.core.files import write_atomically
-from harness.core.results import Run, read_runs
+from harness.core.nights import read_runs
+from harness.core.results import Run
 from harness.xfail.update import ListUpdate, plan_updates
 
 

@@ -85,6 +85,10 @@ class Cause(NamedTuple):
     def __str__(self) -> str:
         return f"{self.outcome} at {self.stage}" + (f": {self.signature}" if self.signature else "")
 
+    def describe(self) -> str:
+        """Where it is no failure, the stage says nothing."""
+        return str(self) if self.outcome.failed else self.outcome.value
+
 
 def group_by_cause(results: Iterable[Result]) -> dict[Cause, list[Result]]:
     """The failures, largest group first."""
@@ -255,14 +259,3 @@ def _read_results(path: Path) -> tuple[list[Result], bool]:
                 raise UsageError(f"{path}:{number}: not JSON: {getattr(error, 'msg', error)}") from None
             results[result.case, result.config] = result
     return list(results.values()), False
-
-
-def read_runs(folders: Sequence[Path]) -> list[Run]:
-    """Each folder is a run, or holds runs, as the downloaded shards of a CI matrix do. Oldest first."""
-    found: dict[Path, Path] = {}
-    for folder in folders:
-        parts = [] if (folder / RESULTS_FILE).exists() else sorted(folder.glob(f"*/{RESULTS_FILE}"))
-        for part in [path.parent for path in parts] or [folder]:
-            found.setdefault(part.resolve(), part)
-    runs = [read_run(folder) for folder in found.values()]
-    return sorted(runs, key=lambda run: run.info.started) if all(run.info.started for run in runs) else runs

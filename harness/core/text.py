@@ -97,4 +97,6 @@ def duration(seconds: float) -> str:
 
 def size(size_in_bytes: float) -> str:
     mebibytes = size_in_bytes / 2**20
+    if mebibytes < 1:
+        return f"{size_in_bytes / 1024:.1f} KiB"
     return f"{mebibytes:.0f} MiB" if mebibytes < 1024 else f"{mebibytes / 1024:.2f} GiB"

@@ -9,8 +9,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+COMPILER_PACKAGE = "iree-base-compiler"  # the one whose releases `harness bisect` searches
 _PACKAGES = (
-    *("harness", "iree-base-compiler", "iree-base-runtime", "numpy", "onnx", "onnxruntime", "onnxscript"),
+    *("harness", COMPILER_PACKAGE, "iree-base-runtime", "numpy", "onnx", "onnxruntime", "onnxscript"),
     *("openvino", "torch", "torch-mlir", "transformers"),
 )
 

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from harness.core.blame import Blame, Configs, Side, blame, clears
+from harness.core.night import Key, key_of
 from harness.core.results import Result
-from harness.report.merge import Key, key_of
 from harness.report.table import Column, Table, counts
 
 

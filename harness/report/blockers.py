@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from harness.core.results import Cause, Outcome, Result, Stage, fault_of
+from harness.core.night import key_of
+from harness.core.results import Cause, Outcome, Result, Stage
+from harness.report.suspects import find_suspects, named_ops
 from harness.report.table import Column, Table, counts
 
 
@@ -22,26 +24,28 @@ class Blocker:
 class _OpEvidence:
     """What one config's op cases say about each op."""
 
-    def __init__(self, results: Iterable[Result]) -> None:
+    def __init__(self, results: Sequence[Result]) -> None:
         self.failures_by_op: dict[str, list[Result]] = defaultdict(list)
         self.failures_by_cause: dict[Cause, list[Result]] = defaultdict(list)
         working: set[str] = set()
         failures = []
+        blamed = find_suspects(results)
         for result in sorted(
             results, key=lambda result: (len(result.ops), bool(result.variant), result.case)
         ):
             if result.outcome in (Outcome.PASS, Outcome.COMPILED):
                 working.update(result.ops)
-            elif _compiler_failed(result):
-                failures.append(result)
+            elif result.outcome.failed:
+                self.failures_by_cause[Cause.of(result)].append(result)
+                for op in blamed[key_of(result)]:
+                    self.failures_by_op[op].append(result)
+                if _compiler_failed(result):
+                    failures.append(result)
         # Ops that work in no case, with the stages at which they fail, and the causes each op is known for.
         self.broken: dict[str, set[Stage]] = defaultdict(set)
         self.culprits: dict[Cause, set[str]] = defaultdict(set)
         for failure in failures:
             ops = set(failure.ops)
-            self.failures_by_cause[Cause.of(failure)].append(failure)
-            for op in ops:
-                self.failures_by_op[op].append(failure)
             if len(suspects := ops - working) == 1:
                 self.broken[suspects.pop()].add(failure.stage)
             # Any op can give wrong values, so sharing that signature with a model says nothing.
@@ -52,7 +56,7 @@ class _OpEvidence:
         cause, ops = Cause.of(model), set(model.ops)
         if not _compiler_failed(model):
             return [cause]
-        direct = set(fault_of(model).ops).intersection(model.ops) or ops & self.culprits.get(cause, set())
+        direct = named_ops(model) or ops & self.culprits.get(cause, set())
         broken = ops & self.broken.keys()
         explained = direct or any(model.stage in self.broken[op] for op in broken)
         return [*sorted(direct | broken), *([] if explained else [cause])]
@@ -71,7 +75,7 @@ def find_blockers(models: Sequence[Result], op_cases: Sequence[Result]) -> list[
     failed = [model for model in models if model.outcome.failed]
     blockers: dict[tuple[str, str | Cause], Blocker] = {}
     for config in {model.config for model in failed}:
-        evidence = _OpEvidence(result for result in op_cases if result.config == config)
+        evidence = _OpEvidence([result for result in op_cases if result.config == config])
         for model in (model for model in failed if model.config == config):
             found = evidence.blockers_of(model)
             for what in found:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
 import pandas as pd
 
+from harness.core.night import key_of
 from harness.core.results import Outcome, Result
+from harness.report.suspects import find_suspects
 from harness.report.table import Column, Table, counts
 
 AS_IT_IS = "(none)"  # in place of a variant's name
@@ -19,10 +21,22 @@ AS_IT_IS = "(none)"  # in place of a variant's name
 class Score(NamedTuple):
     passed: int
     compiled: int
-    ran: int  # all but the skipped
+    ran: int  # all but the skipped, and those below
+    elsewhere: int  # failures that count against another op of their case
+
+    @property
+    def failed(self) -> int:
+        return self.ran - self.passed - self.compiled
 
     def __str__(self) -> str:
-        return f"{self.passed}/{self.ran}" + (f" ({self.compiled} compiled)" if self.compiled else "")
+        compiled = f" ({self.compiled} compiled)" if self.compiled else ""
+        return f"{self.passed}/{self.ran}{compiled}" + (f" (+{self.elsewhere})" if self.elsewhere else "")
+
+
+class _Use(NamedTuple):
+    name: str
+    result: Result
+    counts: bool = True  # False for a failure that is another op's
 
 
 @dataclass(frozen=True)
@@ -37,7 +51,13 @@ class Matrix:
         """For each config, the rows whose cases all pass, and the rows that have cases."""
         columns = [[row[index] for row in self.rows.values()] for index in range(len(self.configs))]
         scored = [[score for score in column if score] for column in columns]
-        return [(sum(score.passed == score.ran for score in column), len(column)) for column in scored]
+        return [(sum(0 < score.passed == score.ran for score in column), len(column)) for column in scored]
+
+    def failures(self, name: str) -> int:
+        return sum(score.failed for score in self.rows[name] if score)
+
+    def ranked(self, models_blocked: Mapping[str, int]) -> list[str]:
+        return sorted(self.rows, key=lambda name: (-self.failures(name), -models_blocked.get(name, 0)))
 
     def as_table(self) -> Table:
         titles = [self.kind, *(["opsets"] if self.opsets else [])]
@@ -48,11 +68,12 @@ class Matrix:
         return Table(self.title, [*map(Column, titles), *(Column(name, str) for name in self.configs)], rows)
 
 
-def scores_table(matrices: Sequence[Matrix]) -> Table:
-    """The long form, for CSV: a spreadsheet would take "3/4" for a date."""
-    columns = [*map(Column, ("op", "opsets", "config")), *map(counts, ("passed", "compiled", "cases"))]
+def scores_table(matrices: Sequence[Matrix], models_blocked: Mapping[tuple[str, str], int]) -> Table:
+    """The long form, for CSV: a spreadsheet would take "3/4" for a date. Models are by op and config."""
+    numbers = ("passed", "compiled", "cases", "failures of other ops", "failures", "models blocked")
+    columns = [*map(Column, ("op", "opsets", "config")), *map(counts, numbers)]
     rows = [
-        [op, matrix.opsets.get(op, ""), config, *score]
+        [op, matrix.opsets.get(op, ""), config, *score, score.failed, models_blocked.get((op, config), 0)]
         for matrix in matrices
         for op, scores in matrix.rows.items()
         for config, score in zip(matrix.configs, scores, strict=True)
@@ -62,13 +83,15 @@ def scores_table(matrices: Sequence[Matrix]) -> Table:
 
 
 def op_matrices(results: Iterable[Result]) -> list[Matrix]:
-    """One for ONNX and one for ATen, if they have cases. A case counts once for each op in it."""
+    """One for ONNX and one for ATen, if they have cases. A failure counts only against its suspects."""
     cases = [result for result in results if not result.variant and result.outcome != Outcome.SKIPPED]
-    onnx: list[tuple[str, Result]] = []
-    aten: list[tuple[str, Result]] = []
+    suspects = find_suspects(cases)
+    onnx: list[_Use] = []
+    aten: list[_Use] = []
     for result in cases:
+        counted = suspects.get(key_of(result), result.ops)
         for op in set(result.ops):
-            (aten if _is_torch_op(op, result) else onnx).append((op, result))
+            (aten if _is_torch_op(op, result) else onnx).append(_Use(op, result, op in counted))
     matrices = [_matrix("ONNX ops", "op", onnx, _opsets(onnx)), _matrix("ATen ops", "op", aten, {})]
     return [matrix for matrix in matrices if matrix.rows]
 
@@ -77,7 +100,7 @@ def variant_matrix(results: Sequence[Result]) -> Matrix:
     """Only the suites that have variants count, so that the rows can be compared."""
     suites = {result.suite for result in results if result.variant}
     ran = [result for result in results if result.suite in suites and result.outcome != Outcome.SKIPPED]
-    return _matrix("Variants", "variant", [(result.variant or AS_IT_IS, result) for result in ran], {})
+    return _matrix("Variants", "variant", [_Use(result.variant or AS_IT_IS, result) for result in ran], {})
 
 
 def _is_torch_op(op: str, result: Result) -> bool:
@@ -86,9 +109,12 @@ def _is_torch_op(op: str, result: Result) -> bool:
     return op.startswith("aten.") or (namespaced and not result.opsets)
 
 
-def _matrix(title: str, kind: str, uses: Sequence[tuple[str, Result]], opsets: dict[str, str]) -> Matrix:
+def _matrix(title: str, kind: str, uses: Sequence[_Use], opsets: dict[str, str]) -> Matrix:
     frame = pd.DataFrame(
-        [(name, r.config, r.outcome == Outcome.PASS, r.outcome == Outcome.COMPILED, 1) for name, r in uses],
+        [
+            (name, r.config, r.outcome == Outcome.PASS, r.outcome == Outcome.COMPILED, own, not own)
+            for name, r, own in uses
+        ],
         columns=["name", "config", *Score._fields],
         dtype=object,  # an Arrow string column would refuse a name that is not valid Unicode
     ).astype(dict.fromkeys(Score._fields, "int64"))
@@ -100,10 +126,10 @@ def _matrix(title: str, kind: str, uses: Sequence[tuple[str, Result]], opsets: d
     return Matrix(title, kind, configs, rows, opsets)
 
 
-def _opsets(uses: Iterable[tuple[str, Result]]) -> dict[str, str]:
+def _opsets(uses: Iterable[_Use]) -> dict[str, str]:
     """The versions of its domain at which each op was tried."""
     versions: dict[str, set[int]] = defaultdict(set)
-    for op, result in uses:
+    for op, result, _ in uses:
         domain = op.rpartition(".")[0]
         for name in (domain,) if domain else ("", "ai.onnx", *result.opsets):
             if name in result.opsets:

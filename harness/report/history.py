@@ -1,65 +1,153 @@
-"""What several rounds of runs show: the pass rate over time, and flaky cases."""
+"""Nights folded into one history: each case's latest result, and the nights on which it changed."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
 
-from harness.core import text
-from harness.core.results import Outcome
-from harness.report.merge import Key, Merged
-from harness.report.table import Column, Table, counts
+from harness.core.night import Key, Night
+from harness.core.results import Cause, Outcome, Result, Run
 from harness.report.totals import pass_rate
 
 
-def round_label(round_: Merged) -> str:
-    first = round_.runs[0]
-    return first.info.started[:16].replace("T", " ") or first.folder.name
+class Absence(StrEnum):
+    NOT_RUN = "not run"  # the night is incomplete
+    REMOVED = "removed"
 
 
-def pass_rates(rounds: Sequence[Merged]) -> dict[str, list[float | None]]:
-    """A series for each config, and for each suite if there are several: their rates are not comparable."""
-    tallies: dict[tuple[str, str], list[Counter[Outcome]]] = defaultdict(lambda: [Counter() for _ in rounds])
-    for index, round_ in enumerate(rounds):
-        for result in round_.results.values():
-            tallies[result.suite, result.config][index][result.outcome] += 1
-    several = len({suite for suite, _ in tallies}) > 1
-    return {
-        f"{suite or 'paths'} on {config}" if several else config: [pass_rate(tally) for tally in series]
-        for (suite, config), series in sorted(tallies.items())
+class Span(NamedTuple):
+    """A state that holds from this night until the next span."""
+
+    night: int
+    state: Cause | Absence
+
+
+class Origin(NamedTuple):
+    run: Run  # without its results
+    part: str  # the run's name within its night
+
+
+@dataclass
+class NightSummary:
+    """What is kept of a night once its results are folded in."""
+
+    name: str
+    folder: Path
+    started: str
+    versions: dict[str, str]  # packages, the architecture, and the configs' definitions
+    gaps: list[str]
+    outcomes: Counter[tuple[str, str, Outcome]]  # by suite and config
+
+
+class History:
+    """Memory grows with the number of changes, and not with the number of nights."""
+
+    def __init__(self, nights: Iterable[Night] = ()) -> None:
+        self.nights: list[NightSummary] = []
+        self.latest = Night(Path())
+        self.spans: dict[Key, list[Span]] = {}
+        # The latest result of each case that is not removed. In a gap of the last night, an older one.
+        self.results: dict[Key, Result] = {}
+        self.origins: dict[Key, Origin] = {}
+        self.configs: dict[str, dict[str, str]] = {}
+        self.runs: list[Run] = []  # without their results
+        for night in nights:
+            self.add(night)
+
+    def add(self, night: Night) -> None:
+        origins: dict[Key, Origin] = {}
+        for run in night.runs:
+            origin = Origin(replace(run, results=[]), night.part(run))
+            self.runs.append(origin.run)
+            origins |= {(result.case, result.config): origin for result in run.results}
+        self._add_absences(night, origins)
+        number, spans = len(self.nights), self.spans
+        for key, result in night.results.items():
+            state = (result.outcome, result.stage, result.signature)
+            if key not in spans:
+                spans[key] = [Span(number, Cause(*state))]
+            elif spans[key][-1].state != state:
+                spans[key].append(Span(number, Cause(*state)))
+        self.results |= night.results
+        self.origins |= origins
+        self.configs |= night.configs
+        self.latest = night
+        self._add_summary(night)
+
+    def _add_absences(self, night: Night, origins: dict[Key, Origin]) -> None:
+        absent = self.results.keys() - night.results.keys()
+        removed = self._removed(night, absent, origins) if absent else set()
+        for key in absent:
+            state = Absence.REMOVED if key in removed else Absence.NOT_RUN
+            if self.spans[key][-1].state != state:
+                self.spans[key].append(Span(len(self.nights), state))
+        for key in removed:
+            del self.results[key], self.origins[key]
+
+    def _removed(self, night: Night, absent: set[Key], origins: dict[Key, Origin]) -> set[Key]:
+        whole = [run for run in night.runs if run.info.finished and not _is_rerun(run)]
+        if len(whole) == len(night.runs) and not any(night.gaps()):
+            return absent
+        # A case may be in the missing shard, unless its own is here and the cases were dealt as before.
+        if any(key not in self.origins or self.origins[key].part != new.part for key, new in origins.items()):
+            return set()
+        parts = {night.part(run) for run in whole} - {"."}
+        return {key for key in absent if self.origins[key].part in parts}
+
+    def _add_summary(self, night: Night) -> None:
+        outcomes = Counter((r.suite, r.config, r.outcome) for r in night.results.values())
+        summary = NightSummary(
+            night.name, night.folder, night.started, versions_of(night), list(night.gaps()), outcomes
+        )
+        namesakes = [other for other in self.nights if other.folder.name == summary.folder.name]
+        for each in [*namesakes, summary] if namesakes else []:
+            each.name = each.folder.as_posix()
+        self.nights.append(summary)
+
+    def pass_rates(self) -> dict[str, list[float | None]]:
+        """A series for each config, and for each suite if there are several, as their rates differ."""
+        tallies: dict[tuple[str, str], list[Counter[Outcome]]]
+        tallies = defaultdict(lambda: [Counter() for _ in self.nights])
+        for number, night in enumerate(self.nights):
+            for (suite, config, outcome), results in night.outcomes.items():
+                tallies[suite, config][number][outcome] = results
+        several = len({suite for suite, _ in tallies}) > 1
+        return {
+            f"{suite or 'paths'} on {config}" if several else config: [pass_rate(tally) for tally in series]
+            for (suite, config), series in sorted(tallies.items())
+        }
+
+
+def _is_rerun(run: Run) -> bool:
+    return any(word.partition("=")[0] == "--failed-in" for word in run.info.command)
+
+
+def versions_of(night: Night) -> dict[str, str]:
+    """All that a night's results depend on, as far as its runs record it."""
+    configs = {
+        f"config {name}": ", ".join(str(part) for part in parts.values() if part)
+        for name, parts in night.configs.items()
     }
+    return night.toolchain | {"architecture": night.architecture} | configs
 
 
-def history_table(rounds: Sequence[Merged], rates: dict[str, list[float | None]]) -> Table:
-    columns = [Column("started (UTC)"), counts("results"), *(Column(name, text.percent) for name in rates)]
-    rows = []
-    for index, round_ in enumerate(rounds):
-        before = rounds[max(index - 1, 0)].toolchain
-        new = [
-            f"{name} {version}" for name, version in round_.toolchain.items() if before.get(name) != version
-        ]
-        shares = [series[index] for series in rates.values()]
-        rows.append([round_label(round_), len(round_.results), *shares, ", ".join(new)])
-    return Table("Pass rate over time", [*columns, Column("new versions")], rows)
+def version_changes(before: dict[str, str], after: dict[str, str]) -> list[tuple[str, str, str]]:
+    """Name, old and new. A config that only one side ran is no change, nor is a side with no record."""
+    if not (any(before.values()) and any(after.values())):
+        return []
+    return [
+        (name, before.get(name) or "none", after.get(name) or "none")
+        for name in sorted(before.keys() | after.keys())
+        if before.get(name) != after.get(name)
+        and (not name.startswith("config ") or (name in before and name in after))
+    ]
 
 
-def flaky_cases(rounds: Sequence[Merged]) -> dict[Key, list[Outcome]]:
-    """Cases that went back to an outcome they had left. One change alone is a fix or a regression."""
-    outcomes: dict[Key, list[Outcome]] = defaultdict(list)
-    for round_ in rounds:
-        for key, result in round_.results.items():
-            # Whether a case is skipped or only compiled depends on the machine, not on the case.
-            if result.outcome not in (Outcome.SKIPPED, Outcome.COMPILED):
-                outcomes[key].append(result.outcome)
-    return {key: seen for key, seen in outcomes.items() if _changes(seen) >= len(set(seen))}
-
-
-def _changes(outcomes: Sequence[Outcome]) -> int:
-    return sum(1 for _ in groupby(outcomes)) - 1
-
-
-def flaky_table(flaky: dict[Key, list[Outcome]]) -> Table:
-    columns = [Column("case"), Column("config"), counts("changes"), Column("outcomes, oldest first")]
-    ranked = sorted(flaky.items(), key=lambda item: (-_changes(item[1]), item[0]))
-    return Table("Flaky cases", columns, [[*key, _changes(seen), ", ".join(seen)] for key, seen in ranked])
+def with_ends(spans: Sequence[Span], nights: int) -> list[tuple[int, int, Cause | Absence]]:
+    """The first night, last night and state of each span."""
+    ends = [span.night - 1 for span in spans[1:]] + [nights - 1]
+    return [(span.night, end, span.state) for span, end in zip(spans, ends, strict=True)]

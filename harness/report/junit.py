@@ -12,7 +12,8 @@ from harness.xfail import Verdict
 from harness.xfail.expectations import describe_result
 
 
-def junit_xml(results: Sequence[Result]) -> str:
+def junit_xml(results: Sequence[Result], gaps: Sequence[str] = ()) -> str:
+    """`gaps` say why results may be missing. Each is a failed test, or a run cut short would look green."""
     groups: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         groups[f"{result.suite or 'paths'}.{result.config}"].append(result)
@@ -24,6 +25,13 @@ def junit_xml(results: Sequence[Result]) -> str:
         suite.set("failures", str(len(suite.findall("*/failure"))))
         suite.set("skipped", str(len(suite.findall("*/skipped"))))
         suite.set("time", f"{sum(map(_seconds, group)):.3f}")
+    if gaps:
+        suite = _element(
+            root, "testsuite", name="run", tests=len(gaps), errors=0, failures=len(gaps), skipped=0
+        )
+        for number, gap in enumerate(gaps, 1):
+            case = _element(suite, "testcase", classname="run", name=f"is complete ({number})")
+            _element(case, "failure", type="incomplete", message=gap)
     ET.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ET.tostring(root, encoding="unicode")}\n'
 
@@ -44,7 +52,9 @@ def _add_case(suite: ET.Element, classname: str, result: Result) -> None:
     if status := _status(result):
         tag, message = status
         detail = _element(case, tag, type=result.verdict or result.outcome, message=message)
-        detail.text = printable("\n\n".join(filter(None, (result.message, result.reproduce))))
+        detail.text = printable(
+            "\n\n".join(filter(None, (*result.notes, *result.links, result.message, result.reproduce)))
+        )
 
 
 def _status(result: Result) -> tuple[str, str] | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from importlib import resources
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -12,24 +13,45 @@ import jinja2
 
 from harness.core import text
 from harness.core.results import Outcome
+from harness.core.toolchain import COMPILER_PACKAGE
 from harness.report.blame import blame_table
 from harness.report.coverage import AS_IT_IS, Score
 from harness.report.explorer import explorer_data
 from harness.report.findings import Findings
-from harness.report.history import flaky_table, history_table, round_label
 from harness.report.models import models_table
-from harness.report.totals import outcomes_by_config, pass_rate
+from harness.report.pass_rates import chart, minute, nights_table
+from harness.report.totals import outcomes_by_config, pass_rate, stable_id
 from harness.xfail import Verdict
 
-_ROWS_SHOWN = 500  # of a table that the explorer or a CSV file has in full
-_CHART_WIDTH, _CHART_HEIGHT = 900, 220
-_CHART_LABELS = 7
+_ROWS_SHOWN = 500  # of a table that the result list or a CSV file has in full
+# Each list is joined in this order. The scripts share one scope.
+_STYLES = ("base", "tables", "results", "nights", "phone")
+_SCRIPTS = ("elements", "data", "address", "nights", "panel", "causes", "results", "tables", "start")
 
 
-class Point(NamedTuple):
-    x: float
-    y: float
-    label: str
+class View(NamedTuple):
+    """A tab of the page."""
+
+    id: str  # in the address, so the same in every report
+    title: str
+    template: str  # in assets/views
+    content: object = True  # a view with none is left out
+
+
+def _views(found: Findings) -> list[View]:
+    """The page opens on the first."""
+    views = [
+        View("changes", "Changes", "changes.html", found.several_nights),
+        View("totals", "Totals", "totals.html"),
+        View("results", "Results", "results.html"),
+        *(View(m.title.lower().replace(" ", "-"), m.title, "ops.html", m) for m in found.op_matrices),
+        View("models", "Models", "models.html", found.models),
+        View("blockers", "Blockers", "blockers.html", found.blockers),
+        View("configs", "Configs", "configs.html", len(found.configs) > 1 and found.causes),
+        View("history", "History", "history.html", found.several_nights),
+        View("runs", "Run", "runs.html"),
+    ]
+    return [view for view in views if view.content]
 
 
 def render_page(found: Findings, downloads: Sequence[str]) -> str:
@@ -45,30 +67,40 @@ def render_page(found: Findings, downloads: Sequence[str]) -> str:
         "percent": text.percent,
         "thousands": "{:,}".format,
         "command": shlex.join,
+        "minute": minute,
         "shade": _shade,
     }
-    environment.globals |= {"explore": _explore, "pass_rate": pass_rate, "AS_IT_IS": AS_IT_IS}
-    index, details = explorer_data(found)
+    environment.globals |= {
+        "explore": _explore,
+        "stable_id": stable_id,
+        "pass_rate": pass_rate,
+        "AS_IT_IS": AS_IT_IS,
+    }
     verdicts = Counter(result.verdict for result in found.results)
+    outcomes = {result.outcome for result in found.results}
     return environment.get_template("page.html").render(
         found=found,
+        views=_views(found),
         limit=_ROWS_SHOWN,
+        compiler=COMPILER_PACKAGE,
         totals=outcomes_by_config(found.results),
-        outcomes=[o for o in Outcome if any(result.outcome == o for result in found.results)],
+        outcomes=[outcome for outcome in Outcome if outcome in outcomes],
         verdicts={verdict: verdicts[verdict] for verdict in Verdict if verdicts[verdict]},
-        judged=bool(found.results) and not verdicts[""],
         caveats=_caveats(found),
-        cause_numbers={cause: number for number, cause in enumerate(found.causes)},
         models=models_table(found.models),
         blame=blame_table(found.blames),
-        history=history_table(found.rounds, found.pass_rates),
-        chart=_chart(found),
-        flaky=flaky_table(found.flaky),
-        started=round_label(found.latest),
+        nights=nights_table(found.history.nights, found.pass_rates),
+        chart=chart(found.history.nights, found.pass_rates),
         downloads=downloads,
-        index=index,
-        details=details,
+        data=explorer_data(found),
+        styles=_joined("styles/{}.css", _STYLES),
+        scripts=_joined("scripts/{}.js", _SCRIPTS),
     )
+
+
+def _joined(pattern: str, names: Sequence[str]) -> str:
+    assets = resources.files("harness.report") / "assets"
+    return "\n".join(assets.joinpath(pattern.format(name)).read_text(encoding="utf-8") for name in names)
 
 
 def _explore(**filters: object) -> str:
@@ -77,10 +109,10 @@ def _explore(**filters: object) -> str:
 
 
 def _shade(score: Score) -> str:
-    if score.passed == score.ran:
-        return "all"
-    if score.passed + score.compiled == score.ran:
-        return "compiled"
+    if not score.ran:
+        return "unknown"
+    if not score.failed:
+        return "compiled" if score.compiled else "all"
     return "some" if score.passed else "none"
 
 
@@ -90,37 +122,7 @@ def _caveats(found: Findings) -> dict[str, int]:
     numbers = {
         "weak": sum(result.weak for result in passes),
         "property-checked": sum(bool(result.property_check) for result in passes),
+        "specialised": sum(result.specialised for result in passes),
         "tolerance override": sum(bool(result.tolerance) for result in passes),
     }
     return {flag: number for flag, number in numbers.items() if number}
-
-
-def _chart(found: Findings) -> dict[str, object]:
-    """Coordinates for the pass rate over time. The axis starts at the tenth below the lowest rate."""
-    rates = [rate for series in found.pass_rates.values() for rate in series if rate is not None]
-    floor = min(int(min(rates, default=0) * 10), 9) / 10
-    labels = [round_label(round_) for round_ in found.rounds]
-
-    def x(index: int) -> float:
-        return round(_CHART_WIDTH * index / max(len(labels) - 1, 1), 1)
-
-    def y(rate: float) -> float:
-        return round(_CHART_HEIGHT * (1 - rate) / (1 - floor), 1)
-
-    lines = {
-        name: [
-            Point(x(i), y(r), f"{labels[i]}: {text.percent(r)}")
-            for i, r in enumerate(series)
-            if r is not None
-        ]
-        for name, series in found.pass_rates.items()
-    }
-    levels = [floor + (1 - floor) * step / 5 for step in range(6)]
-    every = -(-len(labels) // _CHART_LABELS)
-    return {
-        "width": _CHART_WIDTH,
-        "height": _CHART_HEIGHT,
-        "lines": lines,
-        "levels": [Point(0, y(level), f"{level:.0%}") for level in levels],
-        "dates": [Point(x(i), _CHART_HEIGHT, labels[i]) for i in range(len(labels) - 1, -1, -every)],
-    }

@@ -3,46 +3,52 @@
 from __future__ import annotations
 
 import json
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.core.results import TRIAGE_INDEX_FORMAT as INDEX_FORMAT
-from harness.core.results import Cause, Outcome, Run, Stage
+from harness.core.errors import UsageError
+from harness.core.files import read_text
+from harness.core.results import TRIAGE_INDEX_FORMAT, Cause, Outcome, Run, Stage
+from harness.core.schema import Table, validate, versioned
 
 
 class Reduced(NamedTuple):
     cause: Cause
     config: str
+    run_folder: Path
     folder: Path
     ops: list[str]
 
 
+@dataclass
+class _Index:
+    groups: list[Table]
+
+
+@dataclass
+class _Group:
+    outcome: Outcome
+    stage: Stage
+    signature: str
+    config: str = ""
+    folder: str = ""  # empty where triage found nothing to link to
+    ops: list[str] = field(default_factory=list)
+
+
 def read_reduced(run: Run) -> list[Reduced]:
-    """Raises ValueError for an index that cannot be used."""
+    """Raises UsageError for an index that cannot be used."""
     path = run.folder / "triage" / "index.json"
     if not path.exists():
         return []
     try:
-        index = json.loads(path.read_bytes())
-        if index.get("format", INDEX_FORMAT) != INDEX_FORMAT:
-            raise ValueError(f"its format is {index['format']}, and this harness reads {INDEX_FORMAT}")
-        return [
-            Reduced(
-                Cause(Outcome(group["outcome"]), Stage(group["stage"]), str(group["signature"])),
-                str(group.get("config", "")),
-                folder,
-                [str(op) for op in group.get("ops", [])],
-            )
-            for group in index["groups"]
-            if (folder := inside(run, group.get("folder") or ""))
-        ]
-    except KeyError as error:
-        raise ValueError(f"{path} is left out: {error} is missing") from None
-    except (OSError, ValueError, TypeError, AttributeError) as error:
-        raise ValueError(f"{path} is left out: {error}") from None
-
-
-def inside(run: Run, relative: str) -> Path | None:
-    """A path in the run's folder. A run may come from anywhere, so its links are not let out of it."""
-    path = Path(relative)
-    return run.folder / path if relative and not path.anchor and ".." not in path.parts else None
+        document = json.loads(read_text(path))
+    except ValueError as error:
+        raise UsageError(f"{path}: not JSON: {error}") from None
+    index = validate(versioned(document, TRIAGE_INDEX_FORMAT, path), _Index, path, ignore_unknown=True)
+    groups = [validate(group, _Group, path, ignore_unknown=True) for group in index.groups]
+    return [
+        Reduced(Cause(g.outcome, g.stage, g.signature), g.config, run.folder, run.folder / g.folder, g.ops)
+        for g in groups
+        if g.folder
+    ]

@@ -34,6 +34,12 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Sequence[Any]]  # None is an empty cell
 
+    def only(self, *titles: str) -> Table:
+        places = [[column.title for column in self.columns].index(title) for title in titles]
+        return Table(
+            self.title, [self.columns[i] for i in places], [[row[i] for i in places] for row in self.rows]
+        )
+
     def shown(self, limit: int | None = None) -> list[list[str]]:
         return [
             [c.show(value) for c, value in zip(self.columns, row, strict=True)] for row in self.rows[:limit]

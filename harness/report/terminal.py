@@ -15,6 +15,7 @@ from rich.text import Text
 
 from harness.core import text
 from harness.core.results import Cause, Outcome, Result, Run, group_by_cause
+from harness.report.conclusion import UNEXPECTED, as_expected, compared, compared_sentence
 from harness.report.models import model_results, models_table
 from harness.report.table import Table
 from harness.report.totals import totals_table
@@ -27,7 +28,6 @@ _CASES_SHOWN = 5
 _EXPLAINED_IN_FULL = 4  # up to this many failures each get their message and command
 _MESSAGE_LINES = 25
 _OUTCOME_STYLES = {Outcome.PASS: "green", Outcome.COMPILED: "cyan", Outcome.SKIPPED: "dim"}
-_UNEXPECTED = {verdict.value for verdict in Verdict if verdict.unexpected}
 
 
 class Terminal:
@@ -114,7 +114,7 @@ def progress(total: int) -> Iterator[Callable[[Result], None]]:
         tally[
             "failed" if result.outcome.failed else "passed" if result.outcome == "pass" else result.outcome
         ] += 1
-        tally["unexpected"] += result.verdict in _UNEXPECTED
+        tally["unexpected"] += result.verdict in UNEXPECTED
         if time.monotonic() - shown < (_REDRAW_SECONDS if live else _LOG_SECONDS):
             return
         shown = time.monotonic()
@@ -140,7 +140,7 @@ def print_summary(run: Run, notes: Sequence[str] = ()) -> None:
     by_verdict: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         by_verdict[result.verdict].append(result)
-    unexpected = [result for result in results if result.verdict in _UNEXPECTED]
+    unexpected = [result for result in results if result.verdict in UNEXPECTED]
     in_full = sum(result.outcome.failed for result in unexpected) <= _EXPLAINED_IN_FULL
     for verdict in Verdict:
         if by_verdict[verdict] and (verdict.unexpected or verdict == Verdict.CHANGED_SIGNATURE):
@@ -185,6 +185,8 @@ def _print_failure(out: Terminal, result: Result) -> None:
     out.line(f"  {_name(result)}  {text.one_line(str(Cause.of(result)), 200)}", "bold")
     if result.expected:
         out.line(f"    listed as {text.one_line(result.expected, 200)}")
+    for remark in (*result.notes, *result.links):
+        out.line(f"    note: {text.one_line(remark, 500)}", "yellow")
     lines = result.message.splitlines()
     for line in lines[:_MESSAGE_LINES]:
         out.line(f"    {line[:500]}")
@@ -208,10 +210,13 @@ def _caveats(results: Sequence[Result]) -> Iterator[str]:
             yield f"{text.count(number, 'result')}, {text.one_line(remark, 300)}"
     if weak := sum(result.weak and result.outcome == Outcome.PASS for result in results):
         yield f"{text.count(weak, 'weak pass', 'weak passes')}: the outputs are all equal or all NaN."
+    if specialised := sum(result.specialised for result in results):
+        yield f"{specialised:,} specialised: compiled for each data set's shapes, as a rank is open."
 
 
 def _print_conclusion(out: Terminal, run: Run, unexpected: Sequence[Result]) -> None:
     total = text.count(len(run.results), "result")
+    out.line(compared_sentence(run.results), "" if compared(run.results) else "yellow")
     if not run.info.finished:
         out.line(f"The run stopped early, after {total}.", "bold yellow")
     if unexpected:
@@ -222,5 +227,5 @@ def _print_conclusion(out: Terminal, run: Run, unexpected: Sequence[Result]) -> 
         out.line(f"{len(unexpected):,} of {total} unexpected: {labels}.", "bold red")
         if all(result.suite or "" in run.info.xfail_dirs for result in unexpected):
             out.line(f"To accept them: harness xfail update {shlex.quote(str(run.folder))}")
-    elif run.info.finished and run.results and all(result.verdict for result in run.results):
-        out.line(f"{total}, all as expected.", "bold green")
+    elif as_expected(run.results, complete=run.info.finished):
+        out.line(f"{total}, all as expected.", "bold green" if compared(run.results) else "bold yellow")

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from harness.core import text
 from harness.core.results import Cause, Outcome, Result
 from harness.report.table import Column, Table, counts
+
+
+def stable_id(*parts: str) -> str:
+    """A name for links, which depends on nothing else in the report, and so holds from night to night."""
+    return hashlib.sha256("\0".join(parts).encode("utf-8", "backslashreplace")).hexdigest()[:10]
 
 
 def pass_rate(outcomes: Counter[Outcome]) -> float | None:
@@ -35,9 +41,16 @@ def totals_table(results: Sequence[Result]) -> Table:
 
 
 def causes_table(causes: dict[Cause, list[Result]]) -> Table:
-    titles = ("outcome", "stage", "signature", "configs", "example")
+    titles = ("outcome", "stage", "signature", "configs", "example", "notes", "links")
     rows = [
-        [len(group), *cause, ", ".join(sorted({result.config for result in group})), group[0].case]
+        [
+            len(group),
+            *cause,
+            ", ".join(sorted({result.config for result in group})),
+            group[0].case,
+            " ".join(dict.fromkeys(note for result in group for note in result.notes)),
+            " ".join(dict.fromkeys(link for result in group for link in result.links)),
+        ]
         for cause, group in causes.items()
     ]
     return Table("Failures by cause", [counts("results"), *map(Column, titles)], rows)

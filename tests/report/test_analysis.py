@@ -3,12 +3,12 @@ from pathlib import Path
 import pytest
 from sample_runs import CONFIGS, info, result
 
+from harness.core.night import Night
 from harness.core.results import Run
 from harness.report.blame import blame_failures, disagreements
 from harness.report.blockers import find_blockers
 from harness.report.coverage import op_matrices, variant_matrix
-from harness.report.history import flaky_cases, pass_rates
-from harness.report.merge import merge, split_into_rounds
+from harness.report.suspects import find_suspects
 
 
 def run(results, **fields):
@@ -19,7 +19,7 @@ def cells(matrix):
     return {name: [score and str(score) for score in scores] for name, scores in matrix.rows.items()}
 
 
-def test_op_matrices_count_each_case_once_for_each_op():
+def test_op_matrices_count_a_failure_against_its_suspects():
     onnx, aten = op_matrices(
         [
             result("a", ops=["Add", "Add"], opsets={"": 13}),
@@ -31,10 +31,10 @@ def test_op_matrices_count_each_case_once_for_each_op():
             result("f", ops=["aten.add.Tensor", "mylib.gate"]),
         ]
     )
-    assert cells(onnx) == {"Add": ["2/3", "0/1 (1 compiled)"], "com.acme.Gate": ["0/1", None]}
+    assert cells(onnx) == {"Add": ["2/2 (+1)", "0/1 (1 compiled)"], "com.acme.Gate": ["0/1", None]}
     assert onnx.opsets == {"Add": "13-15, 21", "com.acme.Gate": "1"}
     assert cells(aten) == {"aten.add.Tensor": ["1/1"], "mylib.gate": ["1/1"]}
-    assert (onnx.fully_passing(), aten.fully_passing()) == ([(0, 2), (0, 1)], [(2, 2)])
+    assert (onnx.fully_passing(), aten.fully_passing()) == ([(1, 2), (0, 1)], [(2, 2)])
 
 
 def test_variants_stand_beside_the_plain_cases_of_their_suite():
@@ -122,25 +122,26 @@ def test_blockers_join_model_failures_to_op_cases():
     ]
 
 
-def test_shards_make_one_round_and_repeats_another():
-    nights = [[result("a")], [result("b", "error"), result("c", "skipped")], [result("a")], [result("b")]]
-    assert pass_rates(split_into_rounds([run(results) for results in nights])) == {"native-cpu": [0.5, 1.0]}
-
-
 def test_a_missing_shard_and_an_interrupted_run_are_named():
-    gaps = merge([run([], shard="1/3"), run([], shard="3/3", finished=False)]).gaps()
-    assert list(gaps) == [
+    night = Night(Path("night"), [run([], shard="1/3"), run([], shard="3/3", finished=False)])
+    assert list(night.gaps()) == [
         "The run run stopped early, after 0 results.",
         "Only 2 of 3 shards are here (1, 3).",
     ]
 
 
-def test_only_a_case_that_goes_back_and_forth_is_flaky():
-    nights = {
-        "flaky": ["pass", "timeout", "pass"],
-        "regressed": ["pass", "pass", "error"],
-        "mended": ["crash", "error", "pass"],
-        "offline": ["pass", "skipped", "pass"],
-    }
-    runs = [run([result(name, outcomes[night]) for name, outcomes in nights.items()]) for night in range(3)]
-    assert list(flaky_cases(split_into_rounds(runs))) == [("ops/flaky", "native-cpu")]
+@pytest.mark.parametrize(
+    ("ops", "signature", "suspects"),
+    [
+        (["Add"], "", {"Add"}),
+        (["Add", "Mul"], "", set()),
+        (["Add", "Loop"], "", {"Loop"}),
+        (["Add", "Loop", "Scan"], "", {"Scan"}),
+        (["Add", "Scan"], "illegal onnx.Add", {"Add"}),
+    ],
+)
+def test_an_op_with_passing_cases_of_its_own_is_blamed_only_by_name(ops, signature, suspects):
+    others = [result("add", ops=["Add"]), result("mul", ops=["Mul"]), result("loop", ops=["Loop", "Add"])]
+    others.append(result("scan", ops=["Scan"], config="native-vmvx"))
+    failure = result("expanded", "error", signature=signature, ops=ops)
+    assert find_suspects([*others, failure]) == {("ops/expanded", "native-cpu"): suspects}

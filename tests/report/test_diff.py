@@ -1,15 +1,13 @@
 import pytest
-from sample_runs import info, result, write_run
+from sample_runs import result, write_run
 
 from harness.cli import diff as diff_command
 from harness.core.errors import UsageError
-from harness.core.results import Run
-from harness.report.diff import diff_runs
-from harness.report.merge import merge
+from harness.report.diff import diff_results
 
 
 def titles(old, new):
-    diff = diff_runs(*(merge([Run(None, info(), results)]) for results in (old, new)))
+    diff = diff_results(*({(r.case, r.config): r for r in results} for results in (old, new)))
     return [table.title for table in diff.tables()]
 
 
@@ -48,6 +46,44 @@ def test_kinds_of_change(old, new, expected):
 def test_only_clear_slowdowns_are_listed(timing, old, new, slower):
     found = titles([result("a", timings={timing: old})], [result("a", timings={timing: new})])
     assert found == (["Slowdowns"] if slower else [])
+
+
+@pytest.mark.parametrize(
+    ("measure", "old", "new", "grown"),
+    [
+        ("module_size", 50_000, 60_000, True),
+        ("module_size", 50_000, 52_000, False),
+        ("module_size", 1000, 1500, False),
+        ("module_size", None, 60_000, False),
+        ("dispatches", 100, 101, True),
+        ("dispatches", 0, 1, True),
+        ("dispatches", 5, 4, False),
+    ],
+)
+def test_growth_of_a_module_is_listed(measure, old, new, grown):
+    found = titles([result("a", **{measure: old})], [result("a", **{measure: new})])
+    assert found == (["Growth"] if grown else [])
+
+
+def test_two_configs_of_one_run(tmp_path, command):
+    other = {"config": "native-vmvx"}
+    write_run(
+        tmp_path,
+        [
+            result("a"),
+            result("a", "crash", **other),
+            result("b", dispatches=2),
+            result("b", dispatches=3, **other),
+        ],
+    )
+    status, printed = command(diff_command, tmp_path, "-c", "native-cpu", "-c", "native-vmvx")
+    assert status == 1
+    assert "2 results compared: 1 regression, 0 fixes" in printed
+    assert "ops/b native-vmvx dispatches 2 3 1.50x" in " ".join(printed.split())
+    status, printed = command(diff_command, tmp_path, "-c", "native-vmvx", "-c", "native-cpu")
+    assert (status, "0 regressions, 1 fix" in printed) == (0, True)
+    with pytest.raises(UsageError, match=r"no results on config cpu[.] It has native-cpu, native-vmvx"):
+        command(diff_command, tmp_path, "-c", "cpu", "-c", "native-vmvx")
 
 
 def test_a_cold_cache_is_no_slowdown():

@@ -81,9 +81,9 @@ def test_the_latest_run_counts_whatever_the_order_given(tmp_path, command):
     write_run(tmp_path / "new", [result("a", "error")], day=2)
     write_run(tmp_path / "old", [result("a"), result("b")], day=1)
     command(report, tmp_path / "new", tmp_path / "old", "--out", tmp_path)
-    assert [row["outcome"] for row in rows(tmp_path / "results.csv")] == ["error", "pass"]
+    assert [row["outcome"] for row in rows(tmp_path / "results.csv")] == ["error"]
     assert [row["native-cpu"] for row in rows(tmp_path / "history.csv")] == ["1.0", "0.0"]
-    assert "1 result shown here came from before the latest run" in (tmp_path / "report.md").read_text()
+    assert [row["change"] for row in rows(tmp_path / "changes.csv")] == ["broke", "removed"]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_broken_triage_index_costs_only_its_links(tmp_path):
     (tmp_path / "triage").mkdir()
     (tmp_path / "triage" / "index.json").write_text(json.dumps({"groups": [{"folder": "triage/1"}]}))
     page = write_report([write_run(tmp_path, [result("a", "error")])], tmp_path)
-    assert "index.json is left out" in page.read_text(encoding="utf-8")
+    assert "index.json: &#39;outcome&#39; is missing" in page.read_text(encoding="utf-8")
 
 
 def test_a_rate_never_rounds_to_all_or_none():

@@ -1,140 +1,255 @@
-"""The page, opened from disk in headless Chromium."""
+"""A full-size report, moved away from its runs and opened from disk in headless Chromium."""
 
-import json
+import re
 import shutil
+from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 import pytest
+from sample_nights import write_triage_index
 from sample_runs import result, write_run
 
-from harness.report import write_report
+from harness import cli
 
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
-expect.set_options(timeout=30_000)  # for a busy CI machine
+expect = pytest.importorskip("playwright.sync_api").expect
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 MARKUP = "</script><!--<img src=x onerror=\"document.title='ran'\">{{ 7*7 }} & é"
+LONG = "test_" + "a_very_long_name_" * 8
+VIEWS = [
+    "changes",
+    "totals",
+    "results",
+    "onnx-ops",
+    "aten-ops",
+    "models",
+    "blockers",
+    "configs",
+    "history",
+    "runs",
+]
+ONNX = {"opsets": {"": 14}}
+UPSTREAM = {"config": "upstream-cpu", "verdict": "expected-failure"}
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
+
+def bulk():
+    """As many cases and ops as the built-in suites have, on three configs."""
+    for config in ("native-cpu", "native-vmvx", "upstream-cpu"):
+        for n in range(2200):
+            yield result(f"op_{n}", ops=[f"Op{n % 200}"], config=config, verdict="ok", **ONNX)
+        for n in range(1100):
+            yield result(f"aten_{n}", suite="torch", ops=[f"aten.op{n % 300}"], config=config, verdict="ok")
 
 
-def night(flaky_outcome):
-    upstream = {"config": "upstream-cpu", "verdict": "expected-failure"}
+def night(day):
     return [
-        *(result(f"add_{n}", ops=["Add"], verdict="ok") for n in range(100)),
+        *bulk(),
+        result("add", ops=["Add"], verdict="ok", **ONNX),
         *(result(f"lstm_{n}", ops=["LSTM"], verdict="ok") for n in range(3)),
-        *(result(f"lstm_{n}", "error", signature="no loops", ops=["LSTM"], **upstream) for n in range(3)),
+        *(result(f"lstm_{n}", "error", signature="no loops", ops=["LSTM"], **UPSTREAM) for n in range(3)),
+        result("div_expanded", "error", signature="too deep", ops=["Add", "Div"], verdict="expected-failure"),
         result(
-            "div", "crash", "run", "SIGFPE", ops=["Div"], verdict="new-failure",
+            "div", "crash" if day == 3 else "pass", "run", "SIGFPE", ops=["Div"], verdict="new-failure",
             message="Integer divide by zero", reproduce="iree-run-module 'a b.vmfb'", artifacts="files/a #b",
         ),
         result(
             MARKUP, "error", signature=MARKUP, config=MARKUP, ops=[MARKUP], opsets={"": 1},
-            message=MARKUP, artifacts="../elsewhere",
+            message=MARKUP, artifacts="../2", notes=[MARKUP], links=["javascript:alert(1)"],
         ),
-        result("dynamic/add_0", "mismatch", ops=["Add"], variant="dynamic"),
-        result("sort", flaky_outcome, ops=["aten.sort"], weak=True),
-        result("speech", "error", signature="no loops", suite="models", ops=["Add", "LSTM"], **upstream),
+        result(f"dynamic/{LONG}", "mismatch", signature=LONG, ops=["Add"], variant="dynamic"),
+        result("sort", "timeout" if day == 2 else "pass", suite="torch", ops=["aten.sort"], weak=True),
+        result("speech", "error", signature="no loops", suite="models", ops=["Add", "LSTM"], **UPSTREAM),
+        result("sum", "error", signature="illegal onnx.Op7", suite="models", ops=["Op7"], **UPSTREAM),
+        result("sum2", "error", signature="illegal onnx.Op7", suite="models", ops=["Op7"], **UPSTREAM),
+        result("slow", suite="models", timings={"compile": 100.0}),
+        result("quick", suite="models", timings={"compile": 9.0}),
     ]  # fmt: skip
 
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("my réport")
-    nights = enumerate(["pass", "timeout", "pass"], start=1)
-    runs = [write_run(folder / str(day), night(outcome), day) for day, outcome in nights]
-    group = {
-        "outcome": "error",
-        "stage": "compile",
-        "signature": "no loops",
-        "folder": "triage/1",
-        "ops": ["LSTM"],
-    }
-    (folder / "3" / "triage").mkdir()
-    (folder / "3" / "triage" / "index.json").write_text(json.dumps({"format": 1, "groups": [group]}))
-    return write_report(runs, folder)
-
-
-@pytest.fixture(scope="module")
-def tab():
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
-        yield browser.new_context(offline=True).new_page()
-        browser.close()
-
-
-@pytest.fixture
-def page(tab, report):
-    """Each test also checks that the page raises no error and asks for no other file."""
-    errors, requests = [], set()
-    tab.on("pageerror", lambda error: errors.append(error))
-    tab.on("request", lambda request: requests.add(request.url.partition("#")[0]))
-    tab.goto(report.as_uri())
-    yield tab
-    assert errors == []
-    assert requests == {report.as_uri()}
+    for day in (1, 2, 3):
+        last = write_run(folder / "runs" / str(day), night(day), day, command=["harness", "run", LONG]).folder
+    write_triage_index(last, "no loops", ["LSTM"])
+    (last / "files" / "a #b").mkdir(parents=True)
+    (last / "files" / "a #b" / "module 1.mlir").write_text("the module")
+    assert cli.main(["report", str(folder / "runs"), "--out", str(folder / "out")]) == 0
+    shutil.rmtree(folder / "runs")
+    return (folder / "out").rename(folder / "moved") / "index.html"
 
 
 def names(page):
-    return page.locator(".row summary code")
+    return page.locator("#rows summary code")
 
 
-def test_totals_causes_and_paging(page):
+def shown(page):
+    """The view that is on the screen, the tab that is marked, and the view in the address."""
+    return page.evaluate("""[
+        [...document.querySelectorAll('.view')].filter(v => v.checkVisibility()).map(v => v.id).join(),
+        document.querySelector('nav [aria-current]').hash.slice(1),
+        location.hash.slice(1).split('?')[0],
+    ]""")
+
+
+def target(link):
+    return Path(url2pathname(urlparse(link.evaluate("link => link.href")).path))
+
+
+def test_the_top_bar_and_back_keep_view_and_address_together(visit, report):
+    page = visit(report, "#no-such-view")
+    assert shown(page) == ["changes"] * 3
+    expect(page.locator("nav a")).to_have_count(len(VIEWS))
+    for view in VIEWS[1:]:
+        page.click(f"nav [href='#{view}']")
+        assert shown(page) == [view] * 3
+    for view in reversed(VIEWS[:-1]):
+        page.go_back()
+        assert shown(page) == [view] * 3
+
+
+@pytest.mark.parametrize("view", [view for view in VIEWS if view not in ("results", "history", "runs")])
+def test_a_views_links_lead_to_results_and_back(visit, report, view):
+    page = visit(report, f"#{view}")
+    # Every link finds results, and one that is a number finds that many.
+    wrong = page.evaluate(
+        """view => [...document.querySelectorAll(`#${view} a[href^="#results?"]`)].filter((link, i) => {
+            if (i > 60) return false;
+            const found = matching(new URLSearchParams(link.hash.split('?')[1])).length;
+            const [, number] = link.textContent.replaceAll(',', '').match(/^(\\d+)$/) ?? [];
+            return !found || (number && !link.hash.includes('pattern=') && found !== Number(number));
+        }).map(link => link.hash)""",
+        view,
+    )
+    assert wrong == []
+    page.locator(f"#{view} a[href^='#results?']").first.click()
+    assert shown(page) == ["results"] * 3
+    expect(names(page).first).to_be_visible()
+    page.go_back()
+    assert shown(page) == [view] * 3
+
+
+def test_every_view_fits_a_phone(visit, report):
+    page = visit(report, width=360)
+    sticking_out = """[...document.querySelectorAll('body, a, td, th, button, select, input, code, figure')]
+        .filter(node => node.getBoundingClientRect().right > innerWidth
+            || (node.matches('body, td') && node.scrollWidth > node.clientWidth + 1))
+        .map(node => node.outerHTML.slice(0, 200))"""
+    for view in VIEWS:
+        page.click(f"nav [href='#{view}']")
+        assert (view, page.evaluate(sticking_out)) == (view, [])
+    page.fill("#search", "very_long")
+    expect(page.locator(".detail")).to_be_visible()
+    assert page.evaluate(sticking_out) == []
+    page.click("nav >> text=ONNX ops")
+    page.click("#onnx-ops thead >> text=models blocked")
+    cell = page.locator("#onnx-ops tbody tr").first.locator("td").nth(2)
+    assert cell.evaluate("cell => [getComputedStyle(cell, '::before').content, cell.textContent]") == [
+        '"models blocked"',
+        "2",
+    ]
+
+
+def test_totals_causes_and_paging(visit, report):
+    page = visit(report, "#totals")
     row = page.locator("#totals tr", has_text="native-cpu").first
-    expect(row.locator("td.number")).to_have_text(["98.1%", "106", "104", "0", "1", "1"])
-    expect(row.locator("svg rect")).to_have_count(3)
-    expect(page.locator(".cause b")).to_have_text(["4", "1", "1", "1"])
+    expect(row.locator("td.number")).to_have_text(["99.9%", "3,310", "3,307", "1", "1", "1"])
+    expect(page.locator("#conclusion")).to_contain_text("9,908 of 9,917 results compared with a reference")
+    page.locator("#top-causes button").first.click()
+    expect(page.locator("#result-count")).to_have_text("4 of 9,917 results")
+    page.click("text=Clear")
+    expect(page.locator("#causes button b")).to_have_text(["4", "2", "1", "1", "1", "1"])
     expect(names(page).first).to_have_text("ops/div")
     expect(names(page)).to_have_count(60)
     page.click("text=Show more")
-    expect(names(page)).to_have_count(111)
+    expect(names(page)).to_have_count(120)
 
 
-def test_search_finds_a_message_and_shows_how_to_reproduce(page):
-    page.fill("#search", "DIVIDE zero")
+def test_search_finds_messages_and_verdicts_and_is_one_step_back(visit, report):
+    page = visit(report, "#models")
+    page.locator("#search").press_sequentially("DIVIDE ze")
     expect(names(page)).to_have_text(["ops/div"])
-    expect(page.locator(".detail pre")).to_have_text(["Integer divide by zero", "iree-run-module 'a b.vmfb'"])
-    expect(page.get_by_text("MLIR and inputs")).to_have_attribute("href", "./3/files/a%20%23b")
+    expect(page.locator("#rows pre")).to_have_text(["Integer divide by zero", "iree-run-module 'a b.vmfb'"])
+    for words in ("new-failure", "new failure"):
+        page.fill("#search", words)
+        expect(names(page)).to_have_text(["ops/div"])
+    page.go_back()
+    assert shown(page) == ["models"] * 3
+    expect(page.locator("#search")).to_have_value("")
 
 
-def test_filters_combine_and_survive_a_reload(page):
+def test_filters_combine_and_survive_a_reload_and_back(visit, report):
+    page = visit(report, "#results")
     page.select_option("[name=config]", "native-cpu")
     page.select_option("[name=outcome]", "failed")
+    page.click("#causes .crash button")
     page.reload()
-    expect(names(page)).to_have_text(["ops/div", "ops/dynamic/add_0"])
-    page.click(".cause.mismatch button")
-    expect(names(page)).to_have_text(["ops/dynamic/add_0"])
-    page.click("text=Clear")
-    expect(page.locator("#result-count")).to_have_text("111 of 111 results")
+    expect(names(page)).to_have_text(["ops/div"])
+    page.go_back()
+    expect(names(page)).to_have_count(3)
+    expect(page.locator(".cause.selected")).to_have_count(0)
+    page.go_back()
+    expect(page.locator("[name=outcome]")).to_have_value("")
+    page.click("nav >> text=Results")
+    expect(page.locator("#result-count")).to_have_text("9,917 of 9,917 results")
+    expect(page.locator("[name=config]")).to_have_value("")
 
 
-def test_tables_link_to_the_cases_they_count(page):
-    lstm_cases = [f"ops/lstm_{n}" for n in range(3)]
-    for link in ("#matrix-1 >> text=0/3", "#blockers td.number a"):
-        page.click(link)
-        expect(names(page)).to_have_text(lstm_cases)
-        expect(page.locator(".detail").first).to_contain_text("frontend: the same target works")
-        page.click("text=Clear")
-    page.click("#disagreements td.number a")
-    expect(names(page)).to_have_text(lstm_cases * 2)
-    expect(page.locator(".cause .reduced")).to_have_attribute("href", "./3/triage/1")
+def test_a_filter_that_matches_nothing_says_so(visit, report):
+    page = visit(report, "#results?cause=16&config=gone")
+    expect(page.locator("#rows")).to_have_text("No result in this report has that cause.")
+    expect(page.locator("#chosen .chip")).to_have_text(["× cause: 16", "× config: gone"])  # noqa: RUF001
 
 
-def test_matrices_and_history(page):
-    page.check("#matrix-1 [type=checkbox]")
-    expect(page.locator("#matrix-1 tbody th:visible")).to_have_text(["Div", "LSTM", MARKUP])
-    page.fill("#matrix-1 [type=text]", "di")
-    expect(page.locator("#matrix-1 tbody th:visible")).to_have_text(["Div"])
-    expect(page.locator("#matrix-2 tbody th")).to_have_text(["aten.sort"])
-    expect(page.locator("#flaky tbody th")).to_have_text(["ops/sort"])
-    expect(page.locator("#history .series circle")).to_have_count(12)
+def test_ops_are_ranked_sorted_and_narrowed(visit, report):
+    page = visit(report, "#onnx-ops?failing=yes")
+    ops = page.locator("#onnx-ops tbody th:visible")
+    expect(ops).to_have_text(["LSTM", "Div", MARKUP])
+    page.uncheck("#onnx-ops [name=failing]")
+    page.click("#onnx-ops thead >> text=models blocked")
+    page.reload()
+    expect(ops.first).to_have_text("Op7")
+    page.fill("#onnx-ops [name=name]", "add")
+    expect(page.locator("#onnx-ops tbody tr:visible .score")).to_have_text("1/1 (+1)")
+    page.click("#onnx-ops tbody tr:visible .score a")
+    expect(names(page)).to_have_text(["ops/div_expanded", "ops/add"])
+    page.go_back()
+    expect(ops).to_have_text(["Add"])
+    assert page.url.endswith("#onnx-ops?sort=-models+blocked&name=add")
 
 
-def test_users_text_stays_text(page):
-    page.locator("#totals").get_by_role("link", name=MARKUP).first.click()
+def test_models_sort_by_number(visit, report):
+    page = visit(report, "#models")
+    for first in (["slow", "quick"], ["quick", "slow"]):
+        page.click("#models thead >> text=compile")
+        assert page.locator("#models tbody th").all_inner_texts()[:2] == first
+
+
+def test_links_to_files_survive_the_move(visit, report):
+    page = visit(report, "#results?case=ops/div")
+    assert target(page.get_by_text("module 1.mlir")).read_text() == "the module"
+    assert target(page.get_by_text("MLIR and inputs")).is_dir()
+    page = visit(report, "#results?case=ops/lstm_0&config=upstream-cpu")
+    expect(page.locator(".detail")).to_contain_text("frontend: the same target works")
+    for place in ("#causes", ".detail"):
+        assert target(page.locator(place).get_by_text("issue.md")).read_text() == "the issue"
+    downloads = page.locator("#runs a").all()
+    assert len(downloads) > 10
+    assert all(target(link).is_file() for link in downloads)
+
+
+def test_history_has_a_point_for_each_night(visit, report):
+    page = visit(report, "#history")
+    expect(page.locator("#history .series").first.locator("circle")).to_have_count(3)
+    expect(page.locator("#nights tbody th")).to_have_text(["3", "2", "1"])
+
+
+def test_users_text_stays_text(visit, report):
+    page = visit(report, "#totals")
+    page.locator("#totals th").get_by_role("link", name=MARKUP).click()
     expect(names(page)).to_have_text([f"ops/{MARKUP}"])
     expect(page.locator(".detail pre")).to_have_text(MARKUP)
-    expect(page.locator("img")).to_have_count(0)
+    expect(page.locator(".detail .remarks")).to_have_text(f"{MARKUP} javascript:alert(1)")
+    expect(page.locator("img, .remarks a")).to_have_count(0)
     expect(page.get_by_text("MLIR and inputs")).to_have_count(0)
-    assert page.title() == "models, ops · harness report"
+    expect(page).to_have_title(re.compile("^models, ops, torch · harness report$"))

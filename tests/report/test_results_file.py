@@ -5,7 +5,7 @@ import pytest
 from sample_runs import info, result, write_run
 
 from harness.core.errors import UsageError
-from harness.core.results import RunWriter, current_run_info, read_run, read_runs
+from harness.core.results import RunWriter, current_run_info, read_run
 
 
 def append(folder, content):
@@ -85,19 +85,6 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "run.json").write_text('{"format": 2, "toolchain": []}')
     with pytest.raises(UsageError, match="format 2 is newer"):
         read_run(tmp_path)
-
-
-def test_a_folder_that_is_no_run(tmp_path):
-    with pytest.raises(UsageError, match=r"has no results\.jsonl"):
-        read_runs([tmp_path])
-    with pytest.raises(UsageError, match="does not exist"):
-        read_runs([tmp_path / "missing"])
-
-
-def test_a_folder_of_runs_is_read_oldest_first_and_each_once(tmp_path):
-    write_run(tmp_path / "a", [], day=2)
-    write_run(tmp_path / "b", [], day=1)
-    assert [run.folder.name for run in read_runs([tmp_path, tmp_path / "a"])] == ["b", "a"]
 
 
 def test_an_output_folder_that_cannot_be_made(tmp_path):

@@ -1,0 +1,101 @@
+"""Changes grouped by cause, each with the versions that changed and the command that finds the culprit."""
+
+from __future__ import annotations
+
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from harness.core.night import Key
+from harness.core.results import Cause, Outcome, Result
+from harness.core.toolchain import COMPILER_PACKAGE
+from harness.report.changes import Change, Kind
+from harness.report.history import History, NightSummary, version_changes
+from harness.report.totals import stable_id
+
+
+@dataclass
+class ChangeGroup:
+    kind: Kind
+    cause: Cause | None  # None for removed cases, which have one group a night
+    keys: list[Key]
+    night: NightSummary  # on which it began
+    before: NightSummary  # the last one without it
+    command: str = ""
+    purpose: str = ""  # what the command does
+
+    @property
+    def id(self) -> str:
+        return stable_id(self.kind, "" if self.kind == Kind.FLAKY else self.night.name, *(self.cause or ()))
+
+    @property
+    def versions(self) -> list[tuple[str, str, str]]:
+        """Those that differ between the two nights, without the configs that are not in the group."""
+        own = {f"config {config}" for _, config in self.keys}
+        changes = version_changes(self.before.versions, self.night.versions)
+        return [change for change in changes if change[0] in own or not change[0].startswith("config ")]
+
+
+def group_changes(changes: Mapping[Key, Change], history: History) -> list[ChangeGroup]:
+    """Newest first, then the worst kind, then the largest group."""
+    members: dict[tuple[Kind, int, Cause | None], list[Key]] = defaultdict(list)
+    for key, change in changes.items():
+        cause = None if change.kind == Kind.REMOVED else change.cause
+        members[change.kind, 0 if change.kind == Kind.FLAKY else change.since, cause].append(key)
+    order = list(Kind)
+    ranked = sorted(members.items(), key=lambda item: (-item[0][1], order.index(item[0][0]), -len(item[1])))
+    groups = []
+    for (kind, _, cause), keys in ranked:
+        # The example has the fewest nights to search between, and then the fewest ops.
+        example = min(keys, key=lambda key: (-changes[key].before_night, _ops(history, key), key))
+        since, before = min(changes[key].since for key in keys), changes[example].before_night
+        group = ChangeGroup(kind, cause, keys, history.nights[since], history.nights[before])
+        if kind in (Kind.BROKE, Kind.CHANGED):
+            group.command, group.purpose = _next_step(history.results[example], group, history)
+        groups.append(group)
+    return groups
+
+
+def _ops(history: History, key: Key) -> int:
+    return len(history.results[key].ops) if key in history.results else 0
+
+
+def _next_step(failure: Result, group: ChangeGroup, history: History) -> tuple[str, str]:
+    case, config, options = _as_typed(failure)
+    out = ["--out", f"reports/bisect-{group.id}"]
+    good, bad = (night.versions.get(COMPILER_PACKAGE, "") for night in (group.before, group.night))
+    own = history.configs.get(failure.config)
+    whole_backend = own and own.get("frontend") == own.get("target")  # it does not use that compiler
+    if good and bad and good != bad and "," not in good + bad and not whole_backend:
+        words = ["harness", "bisect", case, "--good", good, "--bad", bad, "-c", config, *options, *out]
+        return shlex.join(words), "Find the release that did it"
+    if peer := _passing_peer(failure, history):
+        words = ["harness", "bisect", case, "--good", _as_typed(peer)[1], "--bad", config, *options, *out]
+        return shlex.join(words), f"It passes on {peer.config}. Find the flags that break it"
+    words = ["harness", "triage", case, "-c", config, *options]
+    return shlex.join(words), "There are no two releases or configs for harness bisect to search. Find the op"
+
+
+def _passing_peer(failure: Result, history: History) -> Result | None:
+    """The same case and frontend on a target with other flags, whose name starts like this one's."""
+    own = history.configs.get(failure.config, {})
+    for config, parts in sorted(history.configs.items()):
+        shorter, longer = sorted(str(each.get("target", "")).partition(" ")[0] for each in (own, parts))
+        peer = history.results.get((failure.case, config))
+        related = shorter and longer.startswith(shorter) and parts.get("frontend") == own.get("frontend")
+        if related and peer and peer.outcome == Outcome.PASS:
+            return peer
+    return None
+
+
+def _as_typed(result: Result) -> tuple[str, str, list[str]]:
+    """The case, config and options in the result's own `harness run` command."""
+    try:
+        words = shlex.split(result.rerun or result.reproduce)
+    except ValueError:
+        words = []
+    if words[:2] != ["harness", "run"] or words[3:4] != ["-c"] or len(words) < 5:
+        return result.case, result.config, []
+    options = [word for word in words[5:] if word.startswith("--") and "=" in word]
+    return words[2], words[4], [word for word in options if not word.startswith("--out=")]
