@@ -11,7 +11,7 @@ from harness.core.night import Key
 from harness.core.results import Cause, Outcome, Result
 from harness.core.toolchain import COMPILER_PACKAGE
 from harness.report.changes import Change, Kind
-from harness.report.history import History, NightSummary, version_changes
+from harness.report.history import OF_A_CONFIG, OWN_COMPILER, History, NightSummary, version_changes
 from harness.report.totals import stable_id
 
 
@@ -32,9 +32,9 @@ class ChangeGroup:
     @property
     def versions(self) -> list[tuple[str, str, str]]:
         """Those that differ between the two nights, without the configs that are not in the group."""
-        own = {f"config {config}" for _, config in self.keys}
+        own = {f"{prefix}{config}" for _, config in self.keys for prefix in OF_A_CONFIG}
         changes = version_changes(self.before.versions, self.night.versions)
-        return [change for change in changes if change[0] in own or not change[0].startswith("config ")]
+        return [change for change in changes if change[0] in own or not change[0].startswith(OF_A_CONFIG)]
 
 
 def group_changes(changes: Mapping[Key, Change], history: History) -> list[ChangeGroup]:
@@ -66,8 +66,9 @@ def _next_step(failure: Result, group: ChangeGroup, history: History) -> tuple[s
     out = ["--out", f"reports/bisect-{group.id}"]
     good, bad = (night.versions.get(COMPILER_PACKAGE, "") for night in (group.before, group.night))
     own = history.configs.get(failure.config)
-    whole_backend = own and own.get("frontend") == own.get("target")  # it does not use that compiler
-    if good and bad and good != bad and "," not in good + bad and not whole_backend:
+    whole_backend = own and own.get("frontend") == own.get("target")
+    released = not whole_backend and OWN_COMPILER + failure.config not in group.night.versions
+    if released and good and bad and good != bad and "," not in good + bad:  # a comma: the shards differ
         words = ["harness", "bisect", case, "--good", good, "--bad", bad, "-c", config, *options, *out]
         return shlex.join(words), "Find the release that did it"
     if peer := _passing_peer(failure, history):

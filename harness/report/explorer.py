@@ -52,7 +52,7 @@ def _cause(found: Findings, cause: Cause, links: Links) -> dict[str, object]:
 def _filter_columns(found: Findings) -> _Columns:
     results, keys = found.results, found.keys
     ids = {cause: stable_id(*cause) for cause in found.causes}
-    patterns = {}
+    patterns: dict[str, str] = {}
     for marks, cases in found.disagreements.items():
         patterns |= dict.fromkeys(cases, found.pattern_id(marks))
     varied = {result.suite for result in results if result.variant}
@@ -71,7 +71,7 @@ def _filter_columns(found: Findings) -> _Columns:
         "cause": [ids.get(Cause.of(r), "") for r in results],
         "pattern": [patterns.get(r.case, "") for r in results],
         "blame": [found.blames[key].side if key in found.blames else "" for key in keys],
-        "remarks": [tuple(map(text.printable, (*r.notes, *r.links))) for r in results],
+        "notes": [tuple(map(text.printable, (*r.notes, *r.links))) for r in results],
         "flags": [_flags(found, key, r) for key, r in zip(keys, results, strict=True)],
     }
 
@@ -121,6 +121,7 @@ def _detail_columns(found: Findings, links: Links) -> _Columns:
         "folder": [folder.url if folder else "" for folder in folders],
         "files": [folder.files if folder else () for folder in folders],
         "expected": [r.expected for r in results],
+        "remarks": [" ".join(map(text.printable, r.remarks)) for r in results],
         "reason": [blame.reason if blame else "" for blame in blames],
         "reference": [r.reference for r in results],
         "tolerance": [r.tolerance for r in results],

@@ -13,6 +13,9 @@ from harness.core.night import Key, Night
 from harness.core.results import Cause, Outcome, Result, Run
 from harness.report.totals import pass_rate
 
+# How the names of versions start that belong to one config, whose name follows.
+DEFINITION, OWN_COMPILER = OF_A_CONFIG = ("config ", "compiler of ")
+
 
 class Absence(StrEnum):
     NOT_RUN = "not run"  # the night is incomplete
@@ -129,7 +132,7 @@ def _is_rerun(run: Run) -> bool:
 def versions_of(night: Night) -> dict[str, str]:
     """All that a night's results depend on, as far as its runs record it."""
     configs = {
-        f"config {name}": ", ".join(str(part) for part in parts.values() if part)
+        DEFINITION + name: ", ".join(str(part) for part in parts.values() if part)
         for name, parts in night.configs.items()
     }
     return night.toolchain | {"architecture": night.architecture} | configs
@@ -143,7 +146,7 @@ def version_changes(before: dict[str, str], after: dict[str, str]) -> list[tuple
         (name, before.get(name) or "none", after.get(name) or "none")
         for name in sorted(before.keys() | after.keys())
         if before.get(name) != after.get(name)
-        and (not name.startswith("config ") or (name in before and name in after))
+        and (not name.startswith(OF_A_CONFIG) or (name in before and name in after))
     ]
 
 

@@ -144,9 +144,9 @@ def print_summary(run: Run, notes: Sequence[str] = ()) -> None:
     in_full = sum(result.outcome.failed for result in unexpected) <= _EXPLAINED_IN_FULL
     for verdict in Verdict:
         if by_verdict[verdict] and (verdict.unexpected or verdict == Verdict.CHANGED_SIGNATURE):
-            _print_verdict(out, verdict, by_verdict[verdict], in_full=in_full and verdict.unexpected)
+            _print_verdict(out, run, verdict, by_verdict[verdict], in_full=in_full and verdict.unexpected)
     if len(results) <= _EXPLAINED_IN_FULL and (known := by_verdict[Verdict.EXPECTED_FAILURE]):
-        _print_verdict(out, Verdict.EXPECTED_FAILURE, known, in_full=True)
+        _print_verdict(out, run, Verdict.EXPECTED_FAILURE, known, in_full=True)
     if models := model_results(results, [run]):
         out.line()
         out.table(models_table(models), limit=200)
@@ -158,13 +158,15 @@ def print_summary(run: Run, notes: Sequence[str] = ()) -> None:
     _print_conclusion(out, run, unexpected)
 
 
-def _print_verdict(out: Terminal, verdict: Verdict, results: list[Result], *, in_full: bool) -> None:
+def _print_verdict(
+    out: Terminal, run: Run, verdict: Verdict, results: list[Result], *, in_full: bool
+) -> None:
     out.heading(f"{verdict.label} ({len(results):,})", "red" if verdict.unexpected else "yellow")
     if verdict == Verdict.UNEXPECTED_PASS:
         _print_cases(out, results, indent="  ", limit=2 * _CASES_SHOWN)
     elif in_full:
         for result in results:
-            _print_failure(out, result)
+            _print_failure(out, run, result)
     else:
         groups = group_by_cause(results)
         for cause, group in list(groups.items())[:_GROUPS_SHOWN]:
@@ -181,16 +183,18 @@ def _print_cases(out: Terminal, results: list[Result], *, indent: str, limit: in
     out.more(len(results) - limit, indent)
 
 
-def _print_failure(out: Terminal, result: Result) -> None:
+def _print_failure(out: Terminal, run: Run, result: Result) -> None:
     out.line(f"  {_name(result)}  {text.one_line(str(Cause.of(result)), 200)}", "bold")
     if result.expected:
         out.line(f"    listed as {text.one_line(result.expected, 200)}")
-    for remark in (*result.notes, *result.links):
-        out.line(f"    note: {text.one_line(remark, 500)}", "yellow")
+    for note in (*result.notes, *result.links):
+        out.line(f"    note: {text.one_line(note, 500)}", "yellow")
     lines = result.message.splitlines()
     for line in lines[:_MESSAGE_LINES]:
         out.line(f"    {line[:500]}")
     out.more(len(lines) - _MESSAGE_LINES, "    ")
+    if result.reproduce:
+        out.line(f"    in {run.folder}:", "dim")
     for line in result.reproduce.splitlines():
         out.line(f"    {line}", "cyan")
 
@@ -205,9 +209,9 @@ def _caveats(results: Sequence[Result]) -> Iterator[str]:
     for reason, number in skips.most_common(3):
         yield f"{number:,} skipped: {reason}"
     only_compiled = (f"only compiled: {r.message}" for r in results if r.outcome == Outcome.COMPILED)
-    for remarks in (only_compiled, (remark for result in results for remark in result.remarks)):
-        for remark, number in Counter(remarks).most_common(3):
-            yield f"{text.count(number, 'result')}, {text.one_line(remark, 300)}"
+    for notes in (only_compiled, (note for result in results for note in result.notes)):
+        for note, number in Counter(notes).most_common(3):
+            yield f"{text.count(number, 'result')}, {text.one_line(note, 300)}"
     if weak := sum(result.weak and result.outcome == Outcome.PASS for result in results):
         yield f"{text.count(weak, 'weak pass', 'weak passes')}: the outputs are all equal or all NaN."
     if specialised := sum(result.specialised for result in results):

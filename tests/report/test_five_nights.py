@@ -125,8 +125,8 @@ def test_a_result_shows_the_lines_of_its_times_and_sizes(nightly, visit):
 def test_notes_and_links_are_shown_with_the_result_and_its_cause(nightly, visit):
     page = visit(nightly / "index.html", "#results?q=stored+output")
     for place in (".cause", ".detail"):
-        expect(page.locator(f"#results {place} .remarks")).to_contain_text(NOTE)
-        expect(page.locator(f"#results {place} .remarks a")).to_have_attribute("href", LINK)
+        expect(page.locator(f"#results {place} .notes")).to_contain_text(NOTE)
+        expect(page.locator(f"#results {place} .notes a")).to_have_attribute("href", LINK)
 
 
 def test_a_link_to_a_cause_holds_the_next_day(nightly, visit, tmp_path):

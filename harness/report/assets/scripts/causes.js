@@ -13,17 +13,17 @@ function causeView(id, rows, largest, choose) {
     element("code", {}, signature || "(no signature)"),
     span("muted", span("pill", outcome), ` at ${stage} · ${where.join(", ")}`),
   );
-  const view = element("div", { className: `cause ${outcome}` }, chooser, ...causeRemarks(rows), ...reduced.map(reducedView));
+  const view = element("div", { className: `cause ${outcome}` }, chooser, ...causeNotes(rows), ...reduced.map(reducedView));
   view.style.setProperty("--share", `${(100 * rows.length) / largest}%`);
   view.dataset.cause = id;
   return view;
 }
 
 // One cause can be several faults, so a note says how many of its results it is about.
-function causeRemarks(rows) {
-  const noted = largestFirst(grouped(rows, (row) => value("remarks", row))).filter(([remarks]) => remarks.length);
-  const views = noted.slice(0, 3).map(([remarks, some]) =>
-    remarksView(remarks, some.length < rows.length && span("muted", `${thousands(some.length)} of them: `)));
+function causeNotes(rows) {
+  const noted = largestFirst(grouped(rows, (row) => value("notes", row))).filter(([notes]) => notes.length);
+  const views = noted.slice(0, 3).map(([notes, some]) =>
+    notesView(notes, some.length < rows.length && span("muted", `${thousands(some.length)} of them: `)));
   return noted.length > 3 ? [...views, element("p", { className: "muted" }, `and ${counted(noted.length - 3, "more note")}`)] : views;
 }
 

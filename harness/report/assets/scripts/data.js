@@ -26,7 +26,7 @@ function filterTest(name, wanted) {
 }
 
 function wordTest(word) {
-  const named = ["case", "config", "ops", "outcome", "stage", "verdict", "change", "flags", "remarks"];
+  const named = ["case", "config", "ops", "outcome", "stage", "verdict", "change", "flags", "notes"];
   const tests = [...named.map((name) => columns[name]), data("detail").message].map((column) => {
     column.folded ??= column.values.map((held) => String(held).toLowerCase());
     return rowTest(column, (_, code) => column.folded[code].includes(word));

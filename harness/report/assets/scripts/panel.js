@@ -12,7 +12,7 @@ function rowView(row, open = false) {
       element("code", {}, value("case", row)),
       tone && span(`tag ${tone}`, verdict.replace("-", " ")),
       ...value("flags", row).map((flag) => span("tag", flag)),
-      value("remarks", row).length && span("tag noted", "note"),
+      value("notes", row).length && span("tag noted", "note"),
     ),
     span("where muted", FAILED.includes(outcome) && span("stage", `${value("stage", row)} · `), value("config", row)),
     stripView(row, 14),
@@ -30,7 +30,7 @@ function panelView(row) {
   return element(
     "div",
     { className: "detail" },
-    remarksView(value("remarks", row)),
+    notesView(value("notes", row)),
     detail("message", row) && element("pre", {}, detail("message", row)),
     detail("reproduce", row) && commandView(detail("reproduce", row)),
     detail("folder", row) && homeView(detail("home", row)),
@@ -50,6 +50,7 @@ function factsOf(row) {
   return {
     "cause": cause && resultsLink({ cause: value("cause", row) }, cause.signature || "(no signature)"),
     "listed as": detail("expected", row),
+    "remarks": detail("remarks", row),
     ...nightFacts(row),
     "down to": value("blame", row) && `${value("blame", row)}: ${detail("reason", row)}`,
     "other configs": chips(peers.map(peerLink)),
@@ -73,9 +74,9 @@ function peerLink(row) {
 }
 
 // The notes and links of an XFAIL entry. Only a web address becomes a link.
-function remarksView(remarks, prefix) {
-  const view = (remark) => (/^https?:\/\/\S+$/i.test(remark) ? element("a", { href: remark, rel: "noreferrer" }, remark) : remark);
-  return remarks.length && element("p", { className: "remarks" }, prefix, ...remarks.flatMap((remark) => [view(remark), " "]));
+function notesView(notes, prefix) {
+  const view = (note) => (/^https?:\/\/\S+$/i.test(note) ? element("a", { href: note, rel: "noreferrer" }, note) : note);
+  return notes.length && element("p", { className: "notes" }, prefix, ...notes.flatMap((note) => [view(note), " "]));
 }
 
 // A browser lists a folder on disk, but most web servers do not.
