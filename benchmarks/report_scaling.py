@@ -70,6 +70,7 @@ def write_nights(folder: Path, nights: int) -> Iterator[Path]:
     rng = random.Random(1)
     results = list(made_up_results(RESULTS_A_NIGHT))
     failures = [result for result in results if result.outcome.failed]
+    first_info = current_run_info([], CONFIGS)
     flaky = rng.sample(range(len(results)), 50)
     for number in range(nights):
         for index in rng.sample(range(len(results)), 20) + [i for i in flaky if rng.random() < 0.5]:
@@ -88,7 +89,7 @@ def write_nights(folder: Path, nights: int) -> Iterator[Path]:
             result.dispatches = rng.randrange(1, 9)
         night = folder / str(date(2026, 1, 1) + timedelta(number))
         for shard in range(1 if number % 20 == 10 else 0, SHARDS):
-            info = replace(current_run_info([], CONFIGS), shard=f"{shard + 1}/{SHARDS}")
+            info = replace(first_info, shard=f"{shard + 1}/{SHARDS}")
             info.toolchain[COMPILER_PACKAGE] = f"3.{number // 28}.0"
             with RunWriter(night / f"shard-{shard + 1}", info, results[shard::SHARDS]) as writer:
                 writer.finish()
