@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import argparse
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from harness.core import text
 from harness.core.errors import UsageError
 from harness.core.files import write_atomically
 from harness.core.night import Night
-from harness.core.nights import read_nights
+from harness.core.nights import read_last_night, read_nights
 from harness.report.diff import SLOWDOWN_RATIO, Diff, diff_results
 from harness.report.history import History, version_changes, versions_of
 from harness.report.terminal import Terminal
@@ -81,24 +81,21 @@ def _read_sides(old_path: Path, new_path: Path | None, *, two_configs: bool) -> 
 
     Earlier nights fill the old side's gaps. The third value is whether they could, as one was complete.
     """
-    new = deque(read_nights([new_path or old_path]), maxlen=1)[0]
+    new = read_last_night(new_path or old_path)
     if not new.results:
         raise UsageError(" ".join([f"{new.folder} holds no results to compare.", *new.gaps()]))
     same_folder = new_path is None or new_path.resolve() == old_path.resolve()
     if two_configs and same_folder:
         return new, new, False
-    history = History()
-    for night in read_nights([old_path]):
-        if _run_folders(night) & _run_folders(new):
-            if history.nights:
-                break
-            if new_path and same_folder:
-                return new, new, False
-            raise UsageError(
-                f"{old_path} has no night before {new.name} to compare it with. "
-                "Give two runs, or two configs with -c A -c B."
-            )
-        history.add(night)
+    nights, newer = read_nights([old_path], brief=True), _run_folders(new)
+    history = History(takewhile(lambda night: newer.isdisjoint(_run_folders(night)), nights))
+    if not history.nights:
+        if new_path and same_folder:
+            return new, new, False
+        raise UsageError(
+            f"{old_path} has no night before {new.name} to compare it with. "
+            "Give two runs, or two configs with -c A -c B."
+        )
     if not history.results:
         raise UsageError(" ".join([f"{old_path} holds no results to compare.", *history.latest.gaps()]))
     return replace(history.latest, results=history.results), new, any(not n.gaps for n in history.nights)

@@ -31,7 +31,9 @@ def main(args: argparse.Namespace) -> int:
     from harness.report.output import write_files
 
     last = args.runs[-1]
-    found = Findings(read_nights(args.runs), args.out or (last.parent if last.is_file() else last))
+    found = Findings(
+        read_nights(args.runs, brief=True), args.out or (last.parent if last.is_file() else last)
+    )
     if args.junit and (found.results or found.gaps):
         write_atomically(args.junit, junit_xml(list(found.latest.results.values()), found.gaps))
     if not found.results:

@@ -8,9 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypedDict
+
+import msgspec
 
 from harness.core import text
-from harness.core.results import Result, Run
+from harness.core.results import Outcome, Result, Run, Stage
 
 Key = tuple[str, str]  # case, config
 
@@ -19,11 +22,33 @@ def key_of(result: Result) -> Key:
     return result.case, result.config
 
 
+class _Timings(TypedDict, total=False):
+    compile: float
+    inference: float
+
+
+class Brief(msgspec.Struct, gc=False):
+    """The fields of a Result that a history needs of its earlier nights. It is much quicker to read."""
+
+    case: str
+    config: str
+    outcome: Outcome
+    stage: Stage
+    suite: str = ""
+    signature: str = ""
+    timings: _Timings = msgspec.field(default_factory=_Timings)
+    cached: bool = False
+    peak_memory: int | None = None
+    module_size: int | None = None
+    dispatches: int | None = None
+
+
 @dataclass
 class Night:
     folder: Path
     runs: list[Run] = field(default_factory=list)
     results: dict[Key, Result] = field(default_factory=dict)
+    origins: dict[Key, int] = field(default_factory=dict)  # each result's place in `runs`
     lost: list[str] = field(default_factory=list)  # parts that the night before had, and this one lacks
 
     @classmethod
@@ -34,8 +59,10 @@ class Night:
 
     def add(self, run: Run) -> None:
         """Where runs repeat a case and config, the one added last counts."""
+        results = {(result.case, result.config): result for result in run.results}
+        self.results |= results
+        self.origins |= dict.fromkeys(results, len(self.runs))
         self.runs.append(run)
-        self.results |= {(result.case, result.config): result for result in run.results}
 
     @property
     def name(self) -> str:

@@ -6,10 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from harness.core.files import reporting_os_errors
-from harness.core.night import Night, planned_suites
+from harness.core.night import Brief, Night, planned_suites
 from harness.core.results import INFO_FILE, RESULTS_FILE, Run, read_info, read_run
 
 _DATE = re.compile(r"(?<!\d)(20\d\d)-?(0[1-9]|1[0-2])-?([0-3]\d)(?!\d)")
@@ -31,10 +34,28 @@ class _Unit:
         return next((folder for folder in (real, real.parent) if _date(folder)), None)
 
 
-def read_nights(folders: Sequence[Path]) -> Iterator[Night]:
-    """Oldest first, and read one at a time, so that a year of them needs the memory of two."""
+def read_nights(folders: Sequence[Path], *, brief: bool = False) -> Iterator[Night]:
+    """Oldest first, and read one at a time, so that a year of them needs the memory of two.
+
+    With `brief`, a result may be a `Brief`. That is for `History`, which reads in full those that it keeps.
+    """
     units = _in_order(_find_units(folders))
-    return _join(units, ([read_run(run) for run in unit.runs] for unit in units))
+    briefly = partial(read_run, decoder=msgspec.json.Decoder(Brief))
+    return _join(
+        units, ([*map(briefly if brief and u is not units[-1] else read_run, u.runs)] for u in units)
+    )
+
+
+def read_last_night(folder: Path) -> Night:
+    """Reads as few of the earlier nights as it takes to tell where the last one begins."""
+    units = _in_order(_find_units([folder]))
+    length = 2
+    while True:
+        tail = units[-length:]
+        nights = list(_join(tail, ([read_run(run) for run in unit.runs] for unit in tail)))
+        if len(nights) > 2 or length >= len(units):
+            return nights[-1]
+        length *= 2
 
 
 def read_runs(folders: Sequence[Path]) -> list[Run]:
@@ -134,8 +155,8 @@ def _join(units: Sequence[_Unit], contents: Iterable[list[Run]]) -> Iterator[Nig
         for run in runs:
             following.add(run)
         if members and not _apart(night, members, following, unit):
-            night.runs += following.runs
-            night.results |= following.results
+            for run in runs:
+                night.add(run)
             members.append(unit)
             continue
         if members:

@@ -218,7 +218,7 @@ def decode_result(line: bytes | str, where: object = "a result") -> Result:
     return validate(record, Result, f"{where}: not a result", ignore_unknown=True)
 
 
-def read_run(folder: Path | str) -> Run:
+def read_run(folder: Path | str, *, decoder: msgspec.json.Decoder[Any] = _DECODER) -> Run:
     """Reads a run's folder, or the one that holds the given `results.jsonl`. Raises UsageError."""
     folder = Path(folder)
     if folder.name == RESULTS_FILE and folder.is_file():
@@ -227,7 +227,7 @@ def read_run(folder: Path | str) -> Run:
         cause = f"it has no {RESULTS_FILE}" if folder.exists() else "it does not exist"
         raise UsageError(f"{folder} is not a run's folder: {cause}. Give the --out folder of `harness run`.")
     info = read_info(folder / INFO_FILE)
-    results, cut_off = _read_results(folder / RESULTS_FILE)
+    results, cut_off = _read_results(folder / RESULTS_FILE, decoder)
     if cut_off:
         info.finished = False
         print(f"warning: {folder / RESULTS_FILE}: the last line is cut off, and left out", file=sys.stderr)
@@ -244,10 +244,14 @@ def read_info(path: Path) -> RunInfo:
     return validate(versioned(record, FORMAT_VERSION, path), RunInfo, path, ignore_unknown=True)
 
 
-def _read_results(path: Path) -> tuple[list[Result], bool]:
+def _read_results(path: Path, decoder: msgspec.json.Decoder[Any]) -> tuple[list[Result], bool]:
     """The last result of each case and config, and whether the writer was killed in the middle of a line."""
     results: dict[tuple[str, str], Result] = {}
     with reporting_os_errors(path, "read"), path.open("rb") as file:
+        # All at once is quicker, which a year of nights needs. Line by line takes more, and explains.
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return list({(r.case, r.config): r for r in decoder.decode_lines(file.read())}.values()), False
+        file.seek(0)
         for number, line in enumerate(file, start=1):
             if line.isspace():
                 continue

@@ -31,12 +31,9 @@ class Findings:
 
     def __init__(self, nights: Iterable[Night], out: Path) -> None:
         self.out = out
-        self.history, self.trends = History(), Trends()
+        self.trends = Trends()
         self.model_suites: set[str] = set()
-        for night in nights:
-            self.history.add(night)
-            self.trends.add(night)
-            self.model_suites |= model_suites(night.runs)
+        self.history = History(map(self._note, nights))
         self.latest = self.history.latest
         self.several_nights = len(self.history.nights) > 1
         self.keys = sorted(self.history.results)
@@ -47,6 +44,12 @@ class Findings:
         self._group_failures()
         self._join_ops_and_models()
         self._find_changes()
+
+    def _note(self, night: Night) -> Night:
+        """Takes what is needed of a night besides its history, as it passes by."""
+        self.trends.add(night)
+        self.model_suites |= model_suites(night.runs)
+        return night
 
     def _conclude(self) -> None:
         runs = self.latest.runs

@@ -6,11 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.core.night import Key, Night
-from harness.core.results import Cause, Outcome, Result, Run
+from harness.core.errors import UsageError
+from harness.core.night import Brief, Key, Night
+from harness.core.results import Cause, Outcome, Result, Run, read_run
 from harness.report.totals import pass_rate
 
 # How the names of versions start that belong to one config, whose name follows.
@@ -49,7 +51,7 @@ class NightSummary:
 class History:
     """Memory grows with the number of changes, and not with the number of nights."""
 
-    def __init__(self, nights: Iterable[Night] = ()) -> None:
+    def __init__(self, nights: Iterable[Night]) -> None:
         self.nights: list[NightSummary] = []
         self.latest = Night(Path())
         self.spans: dict[Key, list[Span]] = {}
@@ -59,37 +61,48 @@ class History:
         self.configs: dict[str, dict[str, str]] = {}
         self.runs: list[Run] = []  # without their results
         for night in nights:
-            self.add(night)
+            self._add(night)
+        self._read_in_full()
 
-    def add(self, night: Night) -> None:
-        origins: dict[Key, Origin] = {}
-        for run in night.runs:
-            origin = Origin(replace(run, results=[]), night.part(run))
-            self.runs.append(origin.run)
-            origins |= {(result.case, result.config): origin for result in run.results}
-        self._add_absences(night, origins)
+    def _read_in_full(self) -> None:
+        briefs: dict[Path, list[Key]] = defaultdict(list)
+        for key, result in self.results.items():
+            if isinstance(result, Brief):
+                briefs[self.origins[key].run.folder].append(key)
+        for folder, keys in briefs.items():
+            whole = Night.of(read_run(folder)).results
+            if not whole.keys() >= set(keys):
+                raise UsageError(f"{folder} was replaced while it was read. Try again.")
+            self.results |= {key: whole[key] for key in keys}
+        self.latest.results = {key: self.results[key] for key in self.latest.results}
+
+    def _add(self, night: Night) -> None:
+        parts = [Origin(replace(run, results=[]), night.part(run)) for run in night.runs]
+        origins = dict(zip(night.results, map(parts.__getitem__, night.origins.values()), strict=True))
+        older = self._add_absences(night, origins)
         number, spans = len(self.nights), self.spans
         for key, result in night.results.items():
             state = (result.outcome, result.stage, result.signature)
-            if key not in spans:
+            if (own := spans.get(key)) is None:
                 spans[key] = [Span(number, Cause(*state))]
-            elif spans[key][-1].state != state:
-                spans[key].append(Span(number, Cause(*state)))
-        self.results |= night.results
-        self.origins |= origins
+            elif own[-1].state != state:
+                own.append(Span(number, Cause(*state)))
+        self.results = night.results | {key: self.results[key] for key in older}
+        self.origins = origins | {key: self.origins[key] for key in older}
+        self.runs += [part.run for part in parts]
         self.configs |= night.configs
         self.latest = night
         self._add_summary(night)
 
-    def _add_absences(self, night: Night, origins: dict[Key, Origin]) -> None:
-        absent = self.results.keys() - night.results.keys()
+    def _add_absences(self, night: Night, origins: dict[Key, Origin]) -> set[Key]:
+        """Gives the results that the night lacks, and that are not removed."""
+        absent = set(self.results).difference(night.results)
         removed = self._removed(night, absent, origins) if absent else set()
         for key in absent:
             state = Absence.REMOVED if key in removed else Absence.NOT_RUN
             if self.spans[key][-1].state != state:
                 self.spans[key].append(Span(len(self.nights), state))
-        for key in removed:
-            del self.results[key], self.origins[key]
+        return absent - removed
 
     def _removed(self, night: Night, absent: set[Key], origins: dict[Key, Origin]) -> set[Key]:
         whole = [run for run in night.runs if run.info.finished and not _is_rerun(run)]
@@ -102,7 +115,7 @@ class History:
         return {key for key in absent if self.origins[key].part in parts}
 
     def _add_summary(self, night: Night) -> None:
-        outcomes = Counter((r.suite, r.config, r.outcome) for r in night.results.values())
+        outcomes = Counter(map(attrgetter("suite", "config", "outcome"), night.results.values()))
         summary = NightSummary(
             night.name, night.folder, night.started, versions_of(night), list(night.gaps()), outcomes
         )

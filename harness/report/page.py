@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from importlib import resources
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -54,7 +55,8 @@ def _views(found: Findings) -> list[View]:
     return [view for view in views if view.content]
 
 
-def render_page(found: Findings, downloads: Sequence[str]) -> str:
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("harness.report", "assets"),
         autoescape=True,
@@ -76,25 +78,33 @@ def render_page(found: Findings, downloads: Sequence[str]) -> str:
         "pass_rate": pass_rate,
         "AS_IT_IS": AS_IT_IS,
     }
+    return environment
+
+
+def render_page(found: Findings, downloads: Sequence[str]) -> str:
     verdicts = Counter(result.verdict for result in found.results)
     outcomes = {result.outcome for result in found.results}
-    return environment.get_template("page.html").render(
-        found=found,
-        views=_views(found),
-        limit=_ROWS_SHOWN,
-        compiler=COMPILER_PACKAGE,
-        totals=outcomes_by_config(found.results),
-        outcomes=[outcome for outcome in Outcome if outcome in outcomes],
-        verdicts={verdict: verdicts[verdict] for verdict in Verdict if verdicts[verdict]},
-        caveats=_caveats(found),
-        models=models_table(found.models),
-        blame=blame_table(found.blames),
-        nights=nights_table(found.history.nights, found.pass_rates),
-        chart=chart(found.history.nights, found.pass_rates),
-        downloads=downloads,
-        data=explorer_data(found),
-        styles=_joined("styles/{}.css", _STYLES),
-        scripts=_joined("scripts/{}.js", _SCRIPTS),
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            found=found,
+            views=_views(found),
+            limit=_ROWS_SHOWN,
+            compiler=COMPILER_PACKAGE,
+            totals=outcomes_by_config(found.results),
+            outcomes=[outcome for outcome in Outcome if outcome in outcomes],
+            verdicts={verdict: verdicts[verdict] for verdict in Verdict if verdicts[verdict]},
+            caveats=_caveats(found),
+            models=models_table(found.models),
+            blame=blame_table(found.blames),
+            nights=nights_table(found.history.nights, found.pass_rates),
+            chart=chart(found.history.nights, found.pass_rates),
+            downloads=downloads,
+            data=explorer_data(found),
+            styles=_joined("styles/{}.css", _STYLES),
+            scripts=_joined("scripts/{}.js", _SCRIPTS),
+        )
     )
 
 

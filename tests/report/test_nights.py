@@ -8,7 +8,7 @@ from sample_runs import info, result, write_run
 
 from harness.core.errors import UsageError
 from harness.core.night import Night
-from harness.core.nights import read_nights, read_runs
+from harness.core.nights import read_last_night, read_nights, read_runs
 from harness.core.results import Run
 from harness.report.change_groups import group_changes
 from harness.report.changes import find_changes
@@ -62,6 +62,7 @@ def found(*folders):
 def test_layouts(tmp_path, layout, nights):
     lay_out(tmp_path / "all", layout)
     assert found(tmp_path / "all") == nights
+    assert read_last_night(tmp_path / "all").name == nights[-1][0]
 
 
 @pytest.mark.parametrize("pattern", ["*", "*/*"])
@@ -160,6 +161,13 @@ def test_what_a_story_is_called(story, change):
 def test_shards_that_were_dealt_anew_prove_no_removal(tmp_path):
     lay_out(tmp_path, ["x/s1 1 1/2 a c e", "x/s2 1 2/2 b d", "y/s1 2 1/2 a d"])
     assert find_changes(History(read_nights([tmp_path]))) == {}
+
+
+def test_a_result_that_fills_a_gap_is_read_in_full(tmp_path):
+    old = result("b", "error", message="why", ops=["Add"])
+    write_run(tmp_path / "x", [result("a"), old])
+    write_run(tmp_path / "y", [result("a")], 2, finished=False)
+    assert list(History(read_nights([tmp_path], brief=True)).results.values()) == [result("a"), old]
 
 
 def test_a_rerun_of_the_failures_removes_nothing():
