@@ -11,6 +11,10 @@ class Refuse(Exception):
     """Raised by a rule for a valid use of its op that it cannot lower. The message is the reason."""
 
 
+class NeedsShapes(Refuse):
+    """A rank, a length or a size is open where it must be static. The inputs' shapes may settle it."""
+
+
 class Malformed(Exception):
     """Raised by a rule or a primitive whose arguments contradict each other."""
 
@@ -21,6 +25,7 @@ class Refusal:
     node: str
     reason: str
     count: int = 1
+    needs_shapes: bool = False  # the inputs' shapes may settle it
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,10 @@ class Unsupported(Exception):
         super().__init__(refusals)
         self.refusals = list(refusals)
 
+    @property
+    def needs_shapes(self) -> bool:
+        return any(refusal.needs_shapes for refusal in self.refusals)
+
     def __str__(self) -> str:
         count = len(self.refusals)
         width = max(len(refusal.op) for refusal in self.refusals)
@@ -46,6 +55,8 @@ class Unsupported(Exception):
         for refusal in self.refusals:
             nodes = "1 node," if refusal.count == 1 else f"{refusal.count} nodes, first"
             lines.append(f"  {refusal.op:<{width}}   {nodes} {refusal.node}   {refusal.reason}")
+        if self.needs_shapes:
+            lines.append("  This may be settled by declaring the inputs' shapes in full.")
         return "\n".join(lines)
 
 
@@ -74,7 +85,9 @@ def blame(op: str, node: str) -> Iterator[None]:
     except (Unsupported, NodeError, MemoryError):
         raise
     except Refuse as error:
-        raise Unsupported([Refusal(op, node, str(error))]) from error
+        raise Unsupported(
+            [Refusal(op, node, str(error), needs_shapes=isinstance(error, NeedsShapes))]
+        ) from error
     except Malformed as error:
         raise InvalidModel(op, node, str(error)) from error
     except Exception as error:

@@ -11,7 +11,8 @@ from harness.lowering.core.control import repeat
 from harness.lowering.core.creation import constant, full
 from harness.lowering.core.dtypes import int64
 from harness.lowering.core.layout import swap_axes
-from harness.lowering.core.ordering import search_sorted
+from harness.lowering.core.ordering import cumulate, search_sorted
+from harness.lowering.core.reduction import reduce_sum
 from harness.lowering.core.slicing import concat
 
 
@@ -22,8 +23,32 @@ def test_isolated_state():
 
     x, z = floats(2, 3), floats(3, 4)
     assert_same(run_core(doubled, x, z, dynamic=True), [-z, abs(x) * 4])
-    faulty = run_core(doubled, x, z, dynamic=True, profile=Profile.named("default", ["isolated-state"]))
-    assert not np.array_equal(faulty[1], abs(x) * 4)
+    neither = Profile.named("default", ["isolated-state", "loop-entry"])  # each copies the first state
+    assert not np.array_equal(run_core(doubled, x, z, dynamic=True, profile=neither)[1], abs(x) * 4)
+
+
+def test_loop_entry():
+    def reused(x):
+        rest = (x % 3).settled()
+        total = reduce_sum(x).settled()
+        [doubled] = repeat(3, [total], lambda _, state: [state * 2])
+        return [cumulate(rest, 0) - rest, rest, doubled - total, total]
+
+    x = np.int32([4, 9, -2, 5])
+    assert_same(run_core(reused, x), [np.int32([0, 1, 1, 2]), x % 3, np.int32(7 * 16), np.int32(16)])
+    with pytest.raises(RuntimeError, match="cannot compile"):
+        run_core(reused, x, profile=Profile.named("default", ["loop-entry"]))
+
+
+def test_join_order():
+    def joined(x):
+        earlier = (x * x).settled()
+        return [concat([cumulate((x + 3).settled(), 0), earlier])]
+
+    x = np.int32([4, 9, -2, 5])
+    assert_same(run_core(joined, x), [np.int32([*np.cumsum(x + 3), *x * x])])
+    with pytest.raises(RuntimeError, match="cannot compile"):
+        run_core(joined, x, profile=Profile.named("default", ["join-order"]))
 
 
 def test_static_tensors_grow_in_a_loop():

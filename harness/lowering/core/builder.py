@@ -46,6 +46,7 @@ class Scope:
     builder: Builder
     block: ir.Block
     known: ChainMap[Any, Any] = field(default_factory=ChainMap)
+    generation: int = 0  # the highest among its ops: see `Builder.generations`
 
     def create(
         self,
@@ -60,7 +61,25 @@ class Scope:
         )
         for scope, region in zip(regions, operation.regions, strict=True):
             scope.block.append_to(region)
-        return list(operation.results)
+        values = list(operation.results)
+        self._note_generation(name, operands, regions, values)
+        return values
+
+    def _note_generation(
+        self, name: str, operands: Sequence[ir.Value], regions: Sequence[Scope], results: Sequence[ir.Value]
+    ) -> None:
+        known = self.builder.generations
+        if name in ("scf.if", "scf.while") and any(isinstance(x.type, ir.RankedTensorType) for x in results):
+            generation = len(known) + 1
+        elif known:
+            generation = max(
+                [0, *(known.get(x, 0) for x in operands), *(scope.generation for scope in regions)]
+            )
+        else:
+            return
+        if generation:
+            self.generation = max(self.generation, generation)
+            known.update(dict.fromkeys(results, generation))
 
     def op(self, name: str, operands: Sequence[ir.Value], result: ir.Type, **attributes: Any) -> ir.Value:
         return self.create(name, operands, [result], **attributes)[0]
@@ -125,6 +144,8 @@ class Builder:
         self.draws = itertools.count()  # of random tensors
         # For each loop around the scope, how many steps it has taken.
         self.loops: list[Callable[[], Dim]] = []
+        # For a value that depends on loops or branches, a number that rises with the last of them.
+        self.generations: dict[ir.Value, int] = {}
         with self.context, ir.Location.name("main"):
             self.module = ir.Module.create()
             # A block is filled before the op that will own it can be made. Until then it waits here.

@@ -8,19 +8,20 @@ from typing import Any, TypeAlias
 
 from iree.compiler import ir
 
-from harness.lowering.core import kernel
+from harness.lowering.core import folding, kernel
 from harness.lowering.core.builder import DYNAMIC, Scope, current, workaround
 from harness.lowering.core.creation import as_tensor, full, grid
 from harness.lowering.core.dims import ANY, Dim, Shape, Sym, equal, is_static, less, nonnegative, symbol
-from harness.lowering.core.dtypes import DType
-from harness.lowering.core.nodes import Gather, Iteration, IterationResult, Pointwise, Variable
+from harness.lowering.core.dtypes import DType, bool_
+from harness.lowering.core.nodes import Gather, Iteration, IterationResult, Pointwise, Variable, fill_of
 from harness.lowering.core.tensor import Operand, Tensor
-from harness.lowering.errors import Malformed, Refuse
+from harness.lowering.errors import Malformed, NeedsShapes
 
 Carried: TypeAlias = "Tensor | Dim"
+IN_PLACE = "in place"  # marks in its `memo` a loop state that has an allocation of its own, and must keep it
 
 
-class RanksDiffer(Refuse):
+class RanksDiffer(NeedsShapes):
     """One value would have two ranks, and ranks are static."""
 
 
@@ -51,15 +52,22 @@ class _Slot:
         sizes = [dim if isinstance(dim, int) else DYNAMIC for dim in self.shape]
         return ir.RankedTensorType.get(sizes, current().element(self.dtype))
 
-    def put(self, item: Carried) -> ir.Value:
+    def put(self, item: Carried, *, first: bool = False) -> ir.Value:
+        """`first` is for the first of the two places: the state that a loop starts with, or `then`."""
         if not isinstance(item, Tensor):
             return current().index(item)
+        entering = first and self.in_loop
+        if not first and item.memo.get(IN_PLACE):
+            return kernel.cast(item.value, self.type)
         if self.in_loop and None in self.shape and workaround("opaque-sizes"):
             pairs = zip(item.shape, self.shape, strict=True)
             shape = [opaque(dim) if known is None else dim for dim, known in pairs]
             item = Tensor(Gather(item.settled(), tuple(grid(shape))), shape, item.dtype)
-        isolate = not is_static(*item.shape) and workaround("isolated-state")
-        return kernel.cast(_isolated(item) if isolate else item.value, self.type)
+        if is_static(*item.shape):
+            isolate = entering and _is_computed(item) and workaround("loop-entry")
+        else:
+            isolate = workaround("isolated-state") or (entering and workaround("loop-entry"))
+        return kernel.cast(_isolated(item, first) if isolate else item.value, self.type)
 
     def get(self, value: ir.Value) -> Carried:
         return symbol(value, ANY) if self.dtype is None else Tensor.of(value, self.shape, self.dtype)
@@ -71,41 +79,68 @@ def opaque(dim: Dim) -> Dim:
     IREE's range analysis keeps its first estimate of an aligned size when a later one overflows. So a size
     that starts out constant and then grows gets too small a buffer.
     """
-    if not workaround("opaque-sizes"):
-        return dim
-
-    def zero() -> Dim:
-        return loop([3], lambda n: less(0, n), lambda n: [n // 2])[0]
-
-    return dim + current().scope.once("opaque zero", zero)
+    return dim + _opaque_zero() if workaround("opaque-sizes") else dim
 
 
-def _isolated(x: Tensor) -> ir.Value:
-    """A copy of `x` with an allocation of its own.
+def _opaque_zero() -> Dim:
+    return current().scope.once("opaque zero", lambda: loop([3], lambda n: less(0, n), lambda n: [n // 2])[0])
+
+
+def _is_computed(x: Tensor) -> bool:
+    fill = fill_of(x)
+    return x.size != 0 and folding.fold(x if fill is None else fill) is None
+
+
+def _isolated(x: Tensor, first: bool) -> ir.Value:
+    """A copy of `x` that is scheduled and allocated on its own, in a branch that is always taken.
 
     IREE packs the results of neighbouring kernels into one allocation. Its range analysis gives up on an
     offset into it that may overflow, and where control flow joins, it takes that offset to be the other
-    side's 0. Assertions that always hold, but that it cannot remove, keep other kernels away.
+    side's 0. It also schedules the kernel that makes a loop's first state with those after the loop.
     """
     builder, source = current(), x.settled()
-    axis, size = next((axis, dim) for axis, dim in enumerate(x.shape) if isinstance(dim, Sym))
-    probe = symbol(builder.index(size))
-    always = equal(probe * (probe + 1) % 2, 0)
-    builder.require(always, "unreachable")
-    indices = grid(x.shape)
-    last = full(x.shape, size - 1)  # clamping keeps the copy from being folded away
-    indices[axis] = Tensor(Pointwise("min", (indices[axis], last)), x.shape, last.dtype)
-    copy = Tensor(Gather(source, tuple(indices)), x.shape, x.dtype).value
-    builder.require(always, "unreachable")
-    return copy
+    zero, original = _opaque_zero(), source.value
+    always = builder.flag(equal(zero, 0))
+    with builder.inside(builder.scope.child()) as taken:
+        # Two copies that looked alike would be merged into one block, and IREE's bytecode mixes up the
+        # registers when a branch passes both 32- and 64-bit integers.
+        copy = _unfoldable_copy(source, zero if first else zero * zero).value
+        taken.create("scf.yield", [copy])
+    with builder.inside(builder.scope.child()) as never:
+        never.create("scf.yield", [original])
+    return builder.scope.create("scf.if", [always], [copy.type], [taken, never])[0]
+
+
+def _unfoldable_copy(x: Tensor, zero: Dim) -> Tensor:
+    if x.rank == 0:
+        operands = (as_tensor(less(zero, 1), bool_), x, full((), 0, x.dtype))
+        return x if x.dtype.is_complex else Tensor(Pointwise("select", operands), (), x.dtype)
+    first, *others = grid(x.shape)
+    clamped = Tensor(Pointwise("min", (first, full(x.shape, x.shape[0] - 1 + zero))), x.shape, first.dtype)
+    return Tensor(Gather(x, (clamped, *others)), x.shape, x.dtype)
+
+
+def in_step(tensors: Sequence[Tensor]) -> list[ir.Value]:
+    """Tensors that are about to be put into one. Those older than a loop or branch behind another are copied.
+
+    IREE has a kernel write straight into the joined tensor. For that it moves what makes the other parts up
+    before the kernel, and leaves behind the values that a loop or a branch among it reads.
+    """
+    values, known = [x.value for x in tensors], current().generations
+    newest = max(known.get(value, 0) for value in values)
+    for i, (x, value) in enumerate(zip(tensors, values, strict=True)):
+        made = isinstance(value, ir.OpResult) and _is_computed(x)
+        if made and known.get(value, 0) < newest and workaround("join-order"):
+            values[i] = _unfoldable_copy(Tensor.of(value, x.shape, x.dtype), _opaque_zero()).value
+    return values
 
 
 def _flag(condition: Carried) -> Dim:
     return condition.item() if isinstance(condition, Tensor) else condition
 
 
-def _put(slots: Sequence[_Slot], items: Sequence[Carried]) -> list[ir.Value]:
-    return [slot.put(item) for slot, item in zip(slots, items, strict=True)]
+def _put(slots: Sequence[_Slot], items: Sequence[Carried], *, first: bool = False) -> list[ir.Value]:
+    return [slot.put(item, first=first) for slot, item in zip(slots, items, strict=True)]
 
 
 def _get(slots: Sequence[_Slot], values: Sequence[ir.Value]) -> list[Any]:
@@ -132,7 +167,7 @@ def cond(
         slot.admit(item)
     for scope, items in branches:
         with builder.inside(scope):
-            scope.create("scf.yield", _put(slots, items))
+            scope.create("scf.yield", _put(slots, items, first=scope is branches[0][0]))
     types = [slot.type for slot in slots]
     return _get(slots, builder.scope.create("scf.if", [predicate], types, [scope for scope, _ in branches]))
 
@@ -202,7 +237,7 @@ def _loop(
     with builder.inside(builder.scope.child()) as test, counter.offered(test):
         values = arguments(test)
         flag = builder.flag(_flag(condition(*_get(slots, values))))
-    initial = _put(slots, state)
+    initial = _put(slots, state, first=True)
     if counter.wanted:
         initial.append(builder.index(0))
         values.append(counter.value(test))

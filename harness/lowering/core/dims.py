@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from harness.lowering.errors import Malformed, Refuse
+from harness.lowering.errors import Malformed, NeedsShapes
 
 Dim: TypeAlias = "int | Sym"
 Shape: TypeAlias = "tuple[Dim, ...]"
@@ -54,7 +54,7 @@ class Sym:
         return " + ".join("*".join(map(repr, ((c,) if c != 1 or not m else ()) + m)) for m, c in self.terms)
 
     def __bool__(self) -> bool:
-        raise Refuse("a size or value that is known only at run time must be static here")
+        raise NeedsShapes("a size or value that is known only at run time must be static here")
 
     def __index__(self) -> int:
         return int(bool(self))

@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 from harness.lowering.core.contraction import matmul
 from harness.lowering.core.control import repeat, together
-from harness.lowering.core.creation import full
 from harness.lowering.core.dims import Dim, nonnegative
 from harness.lowering.core.elementwise import where
 from harness.lowering.core.indexing import take
 from harness.lowering.core.layout import swap_axes
-from harness.lowering.core.slicing import insert, narrow, select_at
+from harness.lowering.core.slicing import narrow, select_at
+from harness.lowering.core.stacking import empty_stack, put_on_stack, stacked
 from harness.lowering.core.tensor import Tensor
 
 Cell: TypeAlias = Callable[..., Sequence[Tensor]]  # (a step's input, *state) to the new state, output first
@@ -53,6 +53,7 @@ def recur(
             new = [where(take(lengths, a.iota(0)) > time, a, b) for a, b in zip(new, old, strict=True)]
         if len({x.shape for x in new}) == 1:
             new = together(*new)
-        return [insert(outputs, (new[0] if lengths is None else output)[None], [time, 0, 0]), *new]
+        return [put_on_stack(outputs, new[0] if lengths is None else output, time, steps), *new]
 
-    return repeat(steps, [full((steps, *state[0].shape), 0, state[0].dtype), *state], step)
+    outputs, *last = repeat(steps, [empty_stack(steps, state[0].shape, state[0].dtype), *state], step)
+    return [stacked(outputs, steps, state[0].shape), *last]

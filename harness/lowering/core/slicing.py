@@ -11,6 +11,7 @@ from iree.compiler import ir
 
 from harness.lowering.core import folding
 from harness.lowering.core.builder import current, i64_attribute, segments, static_sizes, workaround
+from harness.lowering.core.control import in_step
 from harness.lowering.core.creation import as_tensor, full, grid
 from harness.lowering.core.dims import Dim, bounds, clamp, is_static, nonnegative, same_dim, select, smax
 from harness.lowering.core.elementwise import minimum, result_type, where
@@ -143,7 +144,8 @@ def insert(x: Tensor, block: Tensor, starts: Sequence[Dim]) -> Tensor:
     if block.size == 0:
         return x
     target = x.value
-    operands, attributes = _strided([block.to(x.dtype).value, target], starts, block.shape, [1] * x.rank)
+    source, _ = in_step([block.to(x.dtype), x])
+    operands, attributes = _strided([source, target], starts, block.shape, [1] * x.rank)
     return Tensor(
         Buffer(current().scope.op("tensor.insert_slice", operands, target.type, **attributes)),
         x.shape,
@@ -167,7 +169,7 @@ def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     ) <= folding.LIMIT:
         return Tensor(Constant(np.concatenate(arrays, axis)), shape, dtype)
     builder = current()
-    values = [with_shape(x, replaced(shape, axis, x.shape[axis])).value for x in parts]
+    values = in_step([with_shape(x, replaced(shape, axis, x.shape[axis])) for x in parts])
     value = builder.scope.op(
         "tensor.concat", values, builder.tensor_type(shape, dtype), dim=i64_attribute(axis)
     )

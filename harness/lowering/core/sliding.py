@@ -169,7 +169,7 @@ class Overlaps:
     holds: Tensor
 
     def total(self, values: Tensor) -> Tensor:
-        return reduce_sum(where(self.holds, values, 0), range(-len(self.windows), 0))
+        return reduce_sum(where(self.holds, values, as_tensor(0, values.dtype)), range(-len(self.windows), 0))
 
 
 def overlaps(shape: Sequence[Dim], window: Window, totals: Sequence[Dim]) -> Overlaps:

@@ -13,7 +13,7 @@ from harness.lowering.core.builder import current
 from harness.lowering.core.dims import ANY, FLAG, Dim, Shape, Sym, is_static, product, symbol
 from harness.lowering.core.dtypes import DType, int64
 from harness.lowering.core.nodes import Buffer, Constant, Iota, Node, fill_of, has_direct_form
-from harness.lowering.errors import Malformed, Refuse
+from harness.lowering.errors import Malformed, NeedsShapes
 
 # Python numbers and run-time integers take the type of the tensor that they meet.
 Operand: TypeAlias = "Tensor | Sym | bool | int | float | complex"
@@ -98,7 +98,7 @@ class Tensor:
     def dims(self) -> list[Dim]:
         """The elements of a small integer or bool tensor: ints where known, else run-time integers."""
         if not is_static(*self.shape):
-            raise Refuse("the length of a shape-like input must be static")
+            raise NeedsShapes("the length of a shape-like input must be static")
         if (array := folding.fold(self)) is not None:
             return [item if isinstance(item, Sym) else int(item) for item in array.flat]
         return list(current().scope.once(("dims", self.node), self._read_back))
