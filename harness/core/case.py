@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 
 # A tensor, a sequence of tensors, or an empty optional. Narrow types are ml_dtypes arrays, a value an item.
 Data: TypeAlias = "np.ndarray | list[np.ndarray] | None"
+Shapes: TypeAlias = tuple[Any, ...]  # for each input its shape, those of its items, or None
+
+
+def shapes_of(inputs: Sequence[Data]) -> Shapes:
+    """All that an importer may know of these inputs."""
+    return tuple(shapes_of(x) if isinstance(x, list) else getattr(x, "shape", None) for x in inputs)
 
 
 class Model(ABC):
@@ -37,8 +43,12 @@ class Model(ABC):
         """A `harness.lowering.OpUse` for each op type."""
         raise LoadError(f"a model in the format '{self.format}' has no lowering")
 
-    def specialised(self, shapes: Sequence[tuple[int, ...] | None]) -> Model | None:
-        """The model for inputs of exactly these shapes. None stands for an input that is no tensor."""
+    def expecting(self, shapes: Sequence[Shapes]) -> Model:
+        """The model, told each data set's shapes: its import asks to be specialised if they need that."""
+        return self
+
+    def specialised(self, shapes: Shapes) -> Model | None:
+        """The model for inputs of exactly these shapes."""
         return None
 
     def specimen(self, inputs: Sequence[Data], expected: Sequence[Data] | None) -> Specimen | None:

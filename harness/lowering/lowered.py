@@ -20,6 +20,8 @@ from harness.lowering.signature import Signature
 class Lowered:
     module: ir.Module  # one function, `main`
     signature: Signature
+    specialised: str = ""  # why the module takes only the `input_shapes` that were given, if so
+    serves_any_shapes: bool = True  # False if other `input_shapes` might give another module
 
     def text(self) -> str:
         return str(self.module.operation.get_asm(enable_debug_info=True))

@@ -59,6 +59,15 @@ class SequenceSlot:
 
 
 @dataclass(frozen=True)
+class AnyRankSlot(SequenceSlot):
+    """An output whose rank is known only at run time, as a sequence of one tensor."""
+
+    def unpack(self, arrays: Iterator[np.ndarray]) -> Any:
+        [array] = super().unpack(arrays)
+        return array
+
+
+@dataclass(frozen=True)
 class OptionalSlot:
     content: TensorSlot | SequenceSlot
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.backend import Backend
-from harness.core.case import Data, Model, Subject
+from harness.core.case import Data, Model, Shapes, Subject, shapes_of
 from harness.core.errors import SkipCase
 from harness.core.failure import Failure, Outcome, Stage, failure_from
 from harness.core.isolation import within_timeout
@@ -174,6 +174,7 @@ class Attempt:
 
     def _import(self, model: Model) -> list[Build]:
         try:
+            model = model.expecting(list(map(shapes_of, self._inputs)))
             return [self._build(model, range(len(self._inputs)), "any")]
         except Failure as failure:
             if not (failure.needs_shapes and self._inputs):
@@ -258,9 +259,9 @@ class Attempt:
         )
 
 
-def _runs_of_equal_shapes(data_sets: Sequence[Sequence[Data]]) -> Iterator[tuple[range, list[Any]]]:
+def _runs_of_equal_shapes(data_sets: Sequence[Sequence[Data]]) -> Iterator[tuple[range, Shapes]]:
     start = 0
-    for shapes, run in itertools.groupby([getattr(x, "shape", None) for x in inputs] for inputs in data_sets):
+    for shapes, run in itertools.groupby(map(shapes_of, data_sets)):
         yield range(start, start := start + len(list(run))), shapes
 
 

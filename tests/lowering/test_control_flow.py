@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from lowering.support import assert_same, check, compile_lowered, floats, parse
+from lowering.node_batches import jit_lowered
+from lowering.support import assert_same, check, compile_lowered, floats, ints, onnxruntime_outputs, parse
 
 from harness.lowering import lower_onnx
 
@@ -98,3 +99,37 @@ def test_optionals_come_in_and_go_out():
     function = compile_lowered(lower_onnx(model))
     assert_same(function(floats(3), floats(2)), [floats(3), floats(3)])
     assert_same(function(None, floats(2)), [-floats(2), None])
+
+
+def test_a_counter_and_a_condition_of_shape_one_raise_the_rank_of_the_state():
+    model = parse("""g (int64[1] n, bool[1] go, float x) => (float[] y, int64[?,1] counts, bool[?,1] flags) {
+        y, counts, flags = Loop(n, go, x) <body = b (int64[1] i, bool[1] c, float[] s)
+                                            => (bool[1] d, float[] t, int64[1] k, bool[1] f) {
+            d = Identity(c)  f = Not(c)  k = Mul(i, i)
+            step = Cast <to = 1> (i)
+            t = Add(s, step)
+        }>
+    }""")
+    function = jit_lowered(lower_onnx(model))
+    for n in (1, 4):
+        inputs = [ints(n), YES[None], floats()]
+        assert_same(function(*inputs), onnxruntime_outputs(model, inputs))
+
+
+def test_outputs_written_in_place_stay_apart():
+    """Two outputs of one size, in an inner loop whose earlier result is still needed."""
+    model = parse("""g (int64 n, float[N] x) => (float[?,?] last, float[?,?,?] all) {
+        first = Mul(x, x)
+        last, all = Loop(n, , first) <body = outer (int64 i, bool c, float[] before)
+                                        => (bool d, float[] after, float[] shown) {
+            d = Identity(c)
+            shift = Cast <to = 1> (i)
+            total, up, down = Loop(n, , x) <body = inner (int64 j, bool e, float[?] s)
+                                              => (bool f, float[?] t, float[?] p, float[?] q) {
+                f = Identity(e)  t = Add(s, shift)  p = Abs(t)  q = Neg(t)
+            }>
+            after = Identity(up)
+            shown = Add(down, before)
+        }>
+    }""")
+    check(model, *([np.array(n), floats(3)] for n in (1, 9)))

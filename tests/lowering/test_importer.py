@@ -100,12 +100,6 @@ def test_a_function_that_calls_itself_is_invalid():
         lower_onnx(parse(f"g (float[4] x) => (float[4] y) {{ y = local.F(x) }} {body}", local=1))
 
 
-def test_opset_6_goes_through_the_version_converter():
-    graph = "g (float[2,3] a, float[3] b) => (float[2,3] y) { y = Add <broadcast = 1, axis = 1> (a, b) }"
-    a, b = floats(2, 3), floats(3)
-    assert_same(compile_lowered(lower_onnx(parse(graph, opset=6)))(a, b), [a + b])
-
-
 def test_external_weights_are_mapped_and_stay_binary(tmp_path):
     weights = floats(64, 64)
     model = parse("g (float[2,64] x) => (float[2,64] y) { y = MatMul(x, w) }")

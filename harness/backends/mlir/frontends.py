@@ -45,7 +45,7 @@ def _lower(model: Model, profile: lowering.Profile) -> Any:
         reason = generalise(first.reason, keep_quoted=False)
         details: dict[str, Any] = {"kind": Kind.NO_LOWERING, "op": first.op, "node": first.node, "ops": ops}
         failure = Failure(reason, shorten(str(error)), Outcome.UNSUPPORTED, Stage.IMPORT, **details)
-        failure.needs_shapes = getattr(error, "needs_shapes", False)
+        failure.needs_shapes = error.needs_shapes
         raise failure from error
     except lowering.InvalidModel as error:
         raise _about_node(error, Stage.IMPORT, Kind.INVALID_MODEL) from error

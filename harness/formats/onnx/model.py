@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.core.case import Data, DataSet, Model
+from harness.core.case import Data, DataSet, Model, Shapes
 from harness.core.files import write_atomically
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ class OnnxModel(Model):
     proto: onnx.ModelProto  # external data stays on disk
     path: Path | None = None  # its file, beside which the external data lies
     torch_onnx: str | None = None  # the MLIR text it was read from, which upstream compiles as it is
+    input_shapes: tuple[Shapes, ...] = ()  # of the data sets that it is about to run on
+    may_specialise: bool = False
 
     @property
     def input_names(self) -> list[str]:
@@ -39,27 +41,27 @@ class OnnxModel(Model):
         return self.path.parent if self.path else None
 
     def lower(self, profile: Any) -> Any:
-        from harness.lowering import lower_onnx
+        from harness.lowering import Refusal, Unsupported, lower_onnx
 
-        return lower_onnx(self.proto, base_dir=self.folder, profile=profile)
+        for shapes in self.input_shapes or [None]:
+            lowered = lower_onnx(self.proto, base_dir=self.folder, profile=profile, input_shapes=shapes)
+            if lowered.specialised and not self.may_specialise:
+                name = self.proto.graph.name
+                raise Unsupported([Refusal("graph", name, lowered.specialised, needs_shapes=True)])
+            if lowered.serves_any_shapes:
+                break
+        return lowered
 
     def op_support(self) -> Sequence[Any]:
         from harness.lowering import onnx_op_support
 
         return onnx_op_support(self.proto)
 
-    def specialised(self, shapes: Sequence[tuple[int, ...] | None]) -> OnnxModel:
-        import onnx
+    def expecting(self, shapes: Sequence[Shapes]) -> OnnxModel:
+        return replace(self, input_shapes=tuple(dict.fromkeys(shapes)))
 
-        from harness.formats.onnx.graphs import copied, runtime_inputs
-
-        proto = copied(self.proto)
-        for value, shape in zip(runtime_inputs(proto.graph), shapes, strict=True):
-            if shape is not None and value.type.HasField("tensor_type"):
-                value.type.CopyFrom(
-                    onnx.helper.make_tensor_type_proto(value.type.tensor_type.elem_type, shape)
-                )
-        return replace(self, proto=proto, torch_onnx=None)
+    def specialised(self, shapes: Shapes) -> OnnxModel:
+        return replace(self, input_shapes=(shapes,), may_specialise=True)
 
     def specimen(self, inputs: Sequence[Data], expected: Sequence[Data] | None) -> Specimen:
         from harness.formats.onnx.cutting.specimen import onnx_specimen

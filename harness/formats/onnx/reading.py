@@ -35,6 +35,9 @@ def parse_model(raw: bytes, where: str, path: Path | None = None) -> onnx.ModelP
         model = onnx.ModelProto.FromString(raw)
     except DecodeError:
         raise LoadError(f"{where}: is cut off (truncated), corrupt or not an ONNX model") from None
+    if model.ir_version in (1, 2) and not model.opset_import:  # opsets came with IR version 3
+        model.opset_import.add(version=1)
+        model.ir_version = 3
     for missing, present in (("graph", model.HasField("graph")), ("opset", model.opset_import)):
         if not present:
             raise LoadError(f"{where}: has no {missing}, so it is cut off (truncated) or not an ONNX model")

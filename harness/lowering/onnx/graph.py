@@ -15,16 +15,17 @@ from onnx import AttributeProto
 from harness.lowering.core.builder import current
 from harness.lowering.core.control import RanksDiffer
 from harness.lowering.core.tensor import Tensor
-from harness.lowering.errors import Malformed, Refuse, Unsupported, blame
-from harness.lowering.onnx import protos
+from harness.lowering.errors import Malformed, Unsupported, blame
+from harness.lowering.onnx import legacy, protos, schemas
+from harness.lowering.onnx.assumptions import Assumptions
 from harness.lowering.onnx.branching import branch
-from harness.lowering.onnx.registry import Node, find_rule
+from harness.lowering.onnx.registry import Node, Rule, find_rule
 from harness.lowering.onnx.string_dispatch import call_rule
-from harness.lowering.onnx.strings import Map, Strings
-from harness.lowering.onnx.support import FunctionKey, find_schema, function_key
-from harness.lowering.onnx.values import Optional, Value, settled
+from harness.lowering.onnx.support import FunctionKey, function_key
+from harness.lowering.onnx.values import Value, settled
 
 Step = tuple[str, onnx.NodeProto]
+Attributes = Mapping[str, tuple[AttributeProto, "Frame"]]  # each with the frame in which it was written
 
 
 def _named(nodes: Sequence[onnx.NodeProto]) -> list[Step]:
@@ -40,8 +41,7 @@ class Subgraph:
 
     def __call__(self, *inputs: Value) -> list[Value]:
         frame = self.frame.enter(self.proto)
-        initialized = {tensor.name for tensor in self.proto.initializer}
-        names = [info.name for info in self.proto.input if info.name not in initialized]
+        names = [info.name for info in protos.run_time_inputs(self.proto)]
         if len(inputs) != len(names):
             raise Malformed(f"the graph {self.proto.name!r} takes {len(names)} inputs, not {len(inputs)}")
         frame.values.update(zip(names, inputs, strict=True))
@@ -55,10 +55,10 @@ class Frame:
     opsets: Mapping[str, int]
     functions: Mapping[FunctionKey, onnx.FunctionProto]
     base_dir: Path | None
+    assumptions: Assumptions
     values: ChainMap[str, Value] = field(default_factory=ChainMap)
     types: ChainMap[str, onnx.TypeProto] = field(default_factory=ChainMap)
-    # A function's attributes, each with the frame in which it was written.
-    attributes: Mapping[str, tuple[AttributeProto, Frame]] = field(default_factory=dict)
+    attributes: Attributes = field(default_factory=dict)  # of the function
     prefix: str = ""  # of node names: the calls that led here
     owner: tuple[str, str] | None = None  # inside a standard op's body, the op and node that the user wrote
 
@@ -70,7 +70,7 @@ class Frame:
                 frame.values[tensor.name] = protos.read_tensor(tensor, self.base_dir)
         for sparse in graph.sparse_initializer:
             with blame("Constant", sparse.values.name):
-                frame.values[sparse.values.name] = protos.read_sparse_tensor(sparse)
+                frame.values[sparse.values.name] = protos.read_sparse_tensor(sparse, self.base_dir)
         return frame
 
     def get(self, name: str) -> Value:
@@ -150,22 +150,41 @@ class Frame:
         while inputs and inputs[-1] is None:
             inputs.pop()
         attributes = self._attributes(node)
-        if rule := find_rule(domain, node.op_type, opset):
-            shapes = [protos.declared_shape(self.types[x]) if x in self.types else None for x in node.output]
-            about = Node(name, opset, list(node.output), [None if x is None else len(x) for x in shapes])
-            decoded = {key: _decode(*entry) for key, entry in attributes.items()}
-            result = call_rule(protos.op_name(node), rule, inputs, decoded, about)
-            return result if isinstance(result, list | tuple) else [result]
+        if rule := find_rule(domain, node.op_type, legacy.rule_opset(domain, opset)):
+            return self._apply(rule, node, name, inputs, attributes)
         if function := self.functions.get(function_key(node)):
             defaults = list(function.attribute_proto)
             frame = replace(self, values=ChainMap(), prefix=f"{name}/")
         else:
-            function, defaults = _standard_body(node, opset, inputs, attributes)
+            function, defaults = schemas.standard_body(node, opset, inputs, _protos(attributes))
             frame = replace(self, values=self.values.new_child(), owner=(op, name))
         attributes = {default.name: (default, self) for default in defaults} | attributes
         return replace(frame, attributes=attributes)._call(
             function, inputs, [self.types.get(x) for x in node.output]
         )
+
+    def _apply(
+        self, rule: Rule, node: onnx.NodeProto, name: str, inputs: list[Value | None], attributes: Attributes
+    ) -> Sequence[Value | None]:
+        op, domain = protos.op_name(node), protos.domain_of(node)
+        opset, outputs = self.opsets.get(domain, 1), list(node.output)
+        shapes = [protos.declared_shape(self.types[x]) if x in self.types else None for x in outputs]
+        ranks = [None if x is None else len(x) for x in shapes]
+        record = self.assumptions.of(op, name, outputs)
+        about = Node(name, legacy.rule_opset(domain, opset), outputs, ranks, record.reasons)
+        given, decoded = list(inputs), {key: _decode(*entry) for key, entry in attributes.items()}
+        try:
+            if about.opset != opset:
+                legacy.restate(op, opset, given, decoded, len(list(filter(None, outputs))))
+            result = call_rule(op, rule, given, decoded, about)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            # Rules do not check all that the schema requires, and stumble over an input of the wrong rank.
+            if reason := schemas.objection(node, opset, inputs, _protos(attributes)):
+                raise Malformed(reason) from error
+            raise
+        results = result if isinstance(result, list | tuple) else [result]
+        record.note(results)
+        return results
 
     def _call(
         self,
@@ -186,53 +205,8 @@ class Frame:
         return [results.get(name) for name in function.output]
 
 
-def _standard_body(
-    node: onnx.NodeProto,
-    opset: int,
-    inputs: Sequence[Value | None],
-    attributes: Mapping[str, tuple[AttributeProto, Frame]],
-) -> tuple[onnx.FunctionProto, list[AttributeProto]]:
-    """The function body that the standard gives for this node, and the default values of its attributes."""
-    schema = find_schema(protos.domain_of(node), node.op_type, opset)
-    if schema is None or not (schema.has_function or schema.has_context_dependent_function):
-        raise Refuse(f"{protos.op_name(node)} has no rule for opset {opset}")
-    defaults = [entry.default_value for entry in schema.attributes.values() if entry.default_value.type]
-
-    def nearest(versions: Sequence[int]) -> int:
-        return max((version for version in versions if version <= opset), default=min(versions))
-
-    if schema.has_function:
-        body = schema.get_function_with_opset_version(nearest(schema.function_opset_versions))
-    else:
-        call = onnx.NodeProto(op_type=node.op_type, domain=node.domain, output=node.output)
-        call.input.extend(
-            "" if value is None else name for name, value in zip(node.input, inputs, strict=False)
-        )
-        for key, (attribute, _) in attributes.items():
-            call.attribute.append(attribute)
-            call.attribute[-1].name = key
-        body = schema.get_context_dependent_function_with_opset_version(
-            nearest(schema.context_dependent_function_opset_versions),
-            call.SerializeToString(),
-            [_type_of(value).SerializeToString() for value in inputs],
-        )
-    if not body:
-        raise Refuse("the standard gives no function body for these inputs and attributes")
-    return onnx.FunctionProto.FromString(body), defaults
-
-
-def _type_of(value: Value | None) -> onnx.TypeProto:
-    if value is None:
-        return onnx.TypeProto()
-    if isinstance(value, Strings | Map):
-        raise Refuse("it has no rule for strings or maps")
-    if isinstance(value, Optional):
-        return onnx.helper.make_optional_type_proto(_type_of(value.content))
-    shape = (
-        [dim if isinstance(dim, int) else None for dim in value.shape] if isinstance(value, Tensor) else None
-    )
-    tensor = onnx.helper.make_tensor_type_proto(protos.code_of(value.dtype), shape)
-    return tensor if isinstance(value, Tensor) else onnx.helper.make_sequence_type_proto(tensor)
+def _protos(attributes: Attributes) -> dict[str, AttributeProto]:
+    return {key: attribute for key, (attribute, _) in attributes.items()}
 
 
 def _decode(attribute: AttributeProto, frame: Frame) -> Any:
@@ -244,7 +218,7 @@ def _decode(attribute: AttributeProto, frame: Frame) -> Any:
         case AttributeProto.TENSOR:
             return protos.read_tensor(attribute.t, frame.base_dir)
         case AttributeProto.SPARSE_TENSOR:
-            return protos.read_sparse_tensor(attribute.sparse_tensor)
+            return protos.read_sparse_tensor(attribute.sparse_tensor, frame.base_dir)
         case AttributeProto.GRAPH:
             return Subgraph(attribute.g, frame)
     return onnx.helper.get_attribute_value(attribute)

@@ -2,115 +2,119 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import onnx
 
 from harness.lowering.core.builder import Builder
-from harness.lowering.core.dtypes import bool_, int64, uint8
-from harness.lowering.core.tensor import Tensor
-from harness.lowering.errors import Refusal, Refuse, Unsupported, blame
+from harness.lowering.core.control import RanksDiffer
+from harness.lowering.errors import NodeError, Refusal, Unsupported, blame
 from harness.lowering.lowered import Entry, Lowered
 from harness.lowering.onnx import protos
+from harness.lowering.onnx.arguments import argument, slot_of
+from harness.lowering.onnx.assumptions import Assumptions
 from harness.lowering.onnx.graph import Frame
-from harness.lowering.onnx.strings import Elements, Map, Strings
 from harness.lowering.onnx.support import local_functions, onnx_op_support
-from harness.lowering.onnx.values import Optional, PackedSequence, Value, tensors_of
+from harness.lowering.onnx.values import tensors_of
 from harness.lowering.profile import Profile
-from harness.lowering.signature import (
-    MAX_RANK,
-    MapSlot,
-    OptionalSlot,
-    SequenceSlot,
-    Signature,
-    Slot,
-    StringSlot,
-    TensorSlot,
-)
-
-OLDEST_OPSET = 7  # the first with NumPy's broadcasting
+from harness.lowering.signature import AnyRankSlot, Signature
 
 
 def lower_onnx(
-    model: onnx.ModelProto, *, base_dir: Path | None = None, profile: Profile | None = None
+    model: onnx.ModelProto,
+    *,
+    base_dir: Path | None = None,
+    profile: Profile | None = None,
+    input_shapes: Sequence[Any] | None = None,
 ) -> Lowered:
-    """`base_dir` holds the model's external data. Raises `Unsupported`, `InvalidModel` or `LoweringError`."""
-    model = _upgraded(model)
+    """`base_dir` holds the model's external data. Raises `Unsupported`, `InvalidModel` or `LoweringError`.
+
+    `input_shapes` has a shape for each input: for a sequence a list of them, for an absent optional None.
+    They are used only if the declared types do not do, and then `Lowered.specialised` says why.
+    """
     if missing := [use for use in onnx_op_support(model) if use.how == "none"]:
         raise Unsupported([Refusal(use.op, use.first_node, use.reason, use.count) for use in missing])
-    graph = model.graph
-    with Builder(profile or Profile()).active() as builder, blame("", ""):
-        entry = Entry(builder)
-        frame = Frame(protos.opsets_of(model), local_functions(model), base_dir).enter(graph)
-        inputs = []
-        for info in graph.input:
-            if info.name not in frame.values:
-                with blame("graph input", info.name), builder.location(info.name, "input"):
-                    inputs.append(_argument(entry, info.type))
-                frame.values[info.name] = inputs[-1]
-        outputs = frame.run(graph.node, [info.name for info in graph.output])
-        signature = Signature(tuple(map(_slot, inputs)), tuple(map(_slot, outputs)))
-        return entry.finish(tensors_of(outputs), signature)
+    inputs = protos.run_time_inputs(model.graph)
+    if input_shapes is not None and len(input_shapes) != len(inputs):
+        raise ValueError(f"the model takes {len(inputs)} inputs, and {len(input_shapes)} shapes are given")
+    importer = _Importer(model, base_dir, profile or Profile())
+    if input_shapes is None or not any(_is_open(info.type) for info in inputs):
+        return importer.lower_any_rank(Assumptions())
 
-
-def _upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
-    opset = protos.opsets_of(model).get("", OLDEST_OPSET)
-    if opset >= OLDEST_OPSET:
-        return model
+    assumed, known = Assumptions(), Assumptions()
     try:
-        return onnx.version_converter.convert_version(model, OLDEST_OPSET)
-    except Exception as error:
-        reason = f"onnx's version converter cannot bring it to opset {OLDEST_OPSET}: {error}"
-        raise Unsupported([Refusal(f"opset {opset}", model.graph.name, reason)]) from error
+        general = importer.lower(assumed)
+    except (Unsupported, NodeError) as error:
+        if not (reason := _wants_shapes(error) or assumed.first()):
+            raise
+        special = importer.lower_any_rank(known, input_shapes)
+    else:
+        if not assumed.first():
+            return general
+        special = importer.lower_any_rank(known, input_shapes)
+        if not (reason := assumed.refuted_by(known)):
+            return replace(general, serves_any_shapes=False)
+    return replace(special, specialised=reason, serves_any_shapes=False)
 
 
-def _argument(entry: Entry, type_: onnx.TypeProto) -> Value:
-    match type_.WhichOneof("value"):
-        case "tensor_type":
-            if (shape := protos.declared_shape(type_)) is None:
-                raise Refuse("its rank is not declared: give it a shape, in which any size may be left open")
-            return _elements(entry, shape, type_.tensor_type.elem_type)
-        case "map_type" if type_.map_type.value_type.HasField("tensor_type"):
-            codes, length = (
-                (type_.map_type.key_type, type_.map_type.value_type.tensor_type.elem_type),
-                object(),
+def _is_open(type_: onnx.TypeProto) -> bool:
+    shape = protos.declared_shape(type_)
+    return shape is None or not all(isinstance(dim, int) for dim in shape)
+
+
+def _wants_shapes(error: Exception) -> str:
+    if isinstance(error, Unsupported) and (first := error.refusals[0]).needs_shapes:
+        return f"{first.op} ({first.node}): {first.reason.partition(': ')[0]}"
+    return ""
+
+
+@dataclass(frozen=True)
+class _Importer:
+    model: onnx.ModelProto
+    base_dir: Path | None
+    profile: Profile
+
+    def lower_any_rank(self, assumptions: Assumptions, shapes: Sequence[Any] | None = None) -> Lowered:
+        """Where a branch decides the rank of an output, the outputs are returned with their shapes."""
+        try:
+            return self.lower(assumptions, shapes)
+        except Unsupported as error:
+            if not isinstance(error.__cause__, RanksDiffer):
+                raise
+        return self.lower(assumptions, shapes, any_rank=True)
+
+    def lower(
+        self, assumptions: Assumptions, shapes: Sequence[Any] | None = None, *, any_rank: bool = False
+    ) -> Lowered:
+        model, graph = self.model, self.model.graph
+        nodes, names = list(graph.node), [info.name for info in graph.output]
+        wrapped = [i for i, info in enumerate(graph.output) if any_rank and _is_numeric_tensor(info.type)]
+        for i in wrapped:
+            nodes.append(
+                onnx.helper.make_node("SequenceConstruct", [names[i]], [f"{names[i]} with its shape"])
             )
-            return Map(*(_elements(entry, [length], code) for code in codes))
-        case "sequence_type" if type_.sequence_type.elem_type.HasField("tensor_type"):
-            item = type_.sequence_type.elem_type
-            shape = protos.declared_shape(item)
-            form = None if shape is None else tuple(dim if isinstance(dim, int) else None for dim in shape)
-            elements = entry.argument([None], protos.dtype_of(item.tensor_type.elem_type))
-            return PackedSequence(elements, entry.argument([None, MAX_RANK], int64), frozenset([form]))
-        case "optional_type":
-            # Sizes that are tied to those of other inputs cannot hold for the stand-in of an absent value.
-            inner = onnx.TypeProto()
-            inner.CopyFrom(type_.optional_type.elem_type)
-            for dim in inner.tensor_type.shape.dim if inner.HasField("tensor_type") else ():
-                dim.ClearField("dim_param")
-            present, content = entry.argument([], bool_), _argument(entry, inner)
-            if not isinstance(content, Optional | Strings | Map):
-                return Optional(present, content)
-    raise Refuse("only tensors, maps, and sequences and optionals of numeric tensors are supported")
+            names[i] = nodes[-1].output[0]
+        with Builder(self.profile).active() as builder, blame("", ""):
+            entry = Entry(builder)
+            frame = Frame(protos.opsets_of(model), local_functions(model), self.base_dir, assumptions).enter(
+                graph
+            )
+            inputs = []
+            for i, info in enumerate(protos.run_time_inputs(graph)):
+                with blame("graph input", info.name), builder.location(info.name, "input"):
+                    inputs.append(
+                        argument(entry, info.type, shapes[i] if shapes else None, specialised=bool(shapes))
+                    )
+                frame.values[info.name] = inputs[-1]
+            outputs = frame.run(nodes, names)
+            slots = [slot_of(value) for value in outputs]
+            for i in wrapped:
+                slots[i] = AnyRankSlot(protos.dtype_of(graph.output[i].type.tensor_type.elem_type))
+            return entry.finish(tensors_of(outputs), Signature(tuple(map(slot_of, inputs)), tuple(slots)))
 
 
-def _elements(entry: Entry, shape: Sequence[Hashable], code: int) -> Elements:
-    if code == onnx.TensorProto.STRING:
-        return Strings.of_bytes(entry.argument([*shape, None], uint8))
-    return entry.argument(shape, protos.dtype_of(code))
-
-
-def _slot(value: Value) -> Slot:
-    if isinstance(value, Strings):
-        return StringSlot()
-    if isinstance(value, Map):
-        parts = (value.keys, value.values)
-        return MapSlot(*(TensorSlot(x.dtype) if isinstance(x, Tensor) else StringSlot() for x in parts))
-    if isinstance(value, Tensor):
-        return TensorSlot(value.dtype, tuple(dim if isinstance(dim, int) else 1 for dim in value.shape))
-    if isinstance(value, Optional):
-        content = _slot(value.content)
-        assert isinstance(content, TensorSlot | SequenceSlot)
-        return OptionalSlot(content)
-    return SequenceSlot(value.dtype)
+def _is_numeric_tensor(type_: onnx.TypeProto) -> bool:
+    return type_.tensor_type.elem_type not in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING)

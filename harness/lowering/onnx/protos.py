@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from harness.lowering.core.creation import constant
-from harness.lowering.core.dtypes import DType, dtype_named
+from harness.lowering.core.dtypes import DType, dtype_named, float32
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
 from harness.lowering.onnx.strings import Elements, Strings
@@ -24,6 +24,11 @@ def dtype_of(code: int) -> DType:
         return dtype_named(onnx.helper.tensor_dtype_to_np_dtype(code).name)
     except KeyError:
         raise Malformed(f"{code} is not an element type") from None
+
+
+def precision_of(code: int) -> DType:
+    """For `stash_type` and its like. Some exporters write 0, "undefined", where they mean the default."""
+    return dtype_of(code) if code else float32
 
 
 def code_of(dtype: DType) -> int:
@@ -63,6 +68,12 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
         yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
 
 
+def run_time_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Those with no initializer."""
+    constants = {x.name for x in graph.initializer} | {x.values.name for x in graph.sparse_initializer}
+    return [info for info in graph.input if info.name not in constants]
+
+
 def names_read(nodes: Sequence[onnx.NodeProto]) -> set[str]:
     """Every name that these nodes read, in their bodies too."""
     names = {name for node in nodes for name in node.input}
@@ -75,13 +86,18 @@ def read_tensor(proto: onnx.TensorProto, base_dir: Path | None) -> Elements:
     if proto.data_type == onnx.TensorProto.STRING:
         return Strings.constant(np.array(list(proto.string_data), object).reshape(tuple(proto.dims)))
     dtype = dtype_of(proto.data_type)
+    return constant(_read_array(proto, base_dir), dtype)
+
+
+def _read_array(proto: onnx.TensorProto, base_dir: Path | None) -> np.ndarray:
     if proto.data_location != onnx.TensorProto.EXTERNAL:
-        return constant(onnx.numpy_helper.to_array(proto), dtype)
+        return onnx.numpy_helper.to_array(proto)
+    dtype = dtype_of(proto.data_type)
     raw = _map_external_data(proto, base_dir, math.ceil(math.prod(proto.dims) * _stored_bits(dtype) / 8))
     if _stored_bits(dtype) >= 8:
-        return constant(raw.view(dtype.numpy).reshape(tuple(proto.dims)), dtype)
+        return raw.view(dtype.numpy).reshape(tuple(proto.dims))
     packed = onnx.TensorProto(data_type=proto.data_type, dims=proto.dims, raw_data=raw.tobytes())
-    return constant(onnx.numpy_helper.to_array(packed), dtype)
+    return onnx.numpy_helper.to_array(packed)
 
 
 def _stored_bits(dtype: DType) -> int:
@@ -104,8 +120,14 @@ def _map_external_data(proto: onnx.TensorProto, base_dir: Path | None, size: int
         raise Malformed(f"{where} cannot be read: {error}") from None
 
 
-def read_sparse_tensor(proto: onnx.SparseTensorProto) -> Tensor:
-    values, indices = (onnx.numpy_helper.to_array(part) for part in (proto.values, proto.indices))
-    dense = np.zeros(tuple(proto.dims), values.dtype)
-    dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)] = values
-    return constant(dense)
+def read_sparse_tensor(proto: onnx.SparseTensorProto, base_dir: Path | None) -> Tensor:
+    dtype = dtype_of(proto.values.data_type)
+    dense = np.zeros(tuple(proto.dims), dtype.numpy)
+    values = _read_array(proto.values, base_dir)
+    if values.size:
+        indices = _read_array(proto.indices, base_dir)
+        try:
+            dense[np.unravel_index(indices, dense.shape) if indices.ndim == 1 else tuple(indices.T)] = values
+        except (ValueError, IndexError):
+            raise Malformed(f"its indices do not fit its values and its shape {list(proto.dims)}") from None
+    return constant(dense, dtype)

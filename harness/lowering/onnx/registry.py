@@ -15,10 +15,10 @@ import inspect
 import pkgutil
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from harness.lowering.errors import Malformed, Refuse
+from harness.lowering.errors import Malformed, NeedsShapes, Refuse
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,6 +34,8 @@ class Node:
     opset: int
     outputs: Sequence[str]  # empty where an optional output is left out
     declared_ranks: Sequence[int | None]
+    # What a rule takes for granted about its result's shape. The inputs' shapes may prove it wrong.
+    assumptions: list[str] = field(default_factory=list)
 
     def wants(self, output: int) -> bool:
         return output < len(self.outputs) and bool(self.outputs[output])
@@ -41,9 +43,10 @@ class Node:
     def declared_rank(self, output: int = 0) -> int:
         rank = self.declared_ranks[output]
         if rank is None:
-            raise Refuse(
+            raise NeedsShapes(
                 "the rank of the result is known only at run time: declare it in the graph's value_info"
             )
+        self.assumptions.append("its result does not have the declared rank")
         return rank
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import onnx
 
 from harness.lowering.errors import InvalidModel, OpUse
+from harness.lowering.onnx.legacy import rule_opset
 from harness.lowering.onnx.protos import domain_of, node_name, op_name, opsets_of, subgraphs
 from harness.lowering.onnx.registry import find_rule
 
@@ -39,7 +40,7 @@ def find_schema(domain: str, op: str, opset: int) -> Any:
 
 def _how(node: onnx.NodeProto, opset: int) -> tuple[str, str]:
     # `If` is lowered by the graph walk itself, since it may take the nodes after it into its branches.
-    if op_name(node) == "If" or find_rule(domain_of(node), node.op_type, opset):
+    if op_name(node) == "If" or find_rule(domain_of(node), node.op_type, rule_opset(domain_of(node), opset)):
         return "rule", ""
     if op_name(node) in _REASONS:
         return "none", _REASONS[op_name(node)]

@@ -14,7 +14,7 @@ from harness.lowering.core.layout import flatten
 from harness.lowering.core.reduction import reduce_prod, reduce_sum
 from harness.lowering.core.slicing import concat, narrow, select_at
 from harness.lowering.core.tensor import Tensor
-from harness.lowering.errors import Malformed, Refuse
+from harness.lowering.errors import Malformed, NeedsShapes, Refuse
 from harness.lowering.onnx.strings import Map, Strings
 from harness.lowering.signature import MAX_RANK
 
@@ -81,7 +81,7 @@ class PackedSequence:
         elif declared_rank is not None:
             static = [None] * declared_rank
         else:
-            raise Refuse("the rank of the sequence's tensors is known only at run time: declare it")
+            raise NeedsShapes("the rank of the sequence's tensors is known only at run time: declare it")
         stored = select_at(self.shapes, 0, position).dims() if None in static else []
         shape = [nonnegative(stored[axis]) if dim is None else dim for axis, dim in enumerate(static)]
         return narrow(self.elements, 0, self.offset(position), product(shape)).reshape(shape)

@@ -11,6 +11,7 @@ from harness.lowering.core.layout import flatten
 from harness.lowering.core.reduction import best
 from harness.lowering.core.softmax import log_softmax, softmax
 from harness.lowering.core.tensor import Tensor
+from harness.lowering.errors import Malformed
 from harness.lowering.onnx.registry import LATEST, rule
 
 
@@ -86,12 +87,30 @@ def mish(x: Tensor) -> Tensor:
 
 @rule("Gelu")
 def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
+    if approximate not in ("none", "tanh"):
+        raise Malformed(f"unknown approximation {approximate!r}")
     return functions.gelu(x, approximate)
 
 
 @rule("Shrink")
 def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
     return where(x < -lambd, x + bias, where(x > lambd, x - bias, 0)).to(x.dtype)
+
+
+# The next three were experimental ops, which the standard dropped in opset 10. onnxruntime still runs them.
+@rule("Affine")
+def affine(x: Tensor, *, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    return alpha * x + beta
+
+
+@rule("ScaledTanh")
+def scaled_tanh(x: Tensor, *, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    return alpha * tanh(beta * x)
+
+
+@rule("ParametricSoftplus")
+def parametric_softplus(x: Tensor, *, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    return alpha * softplus(beta * x)
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:

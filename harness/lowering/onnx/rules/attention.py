@@ -23,7 +23,7 @@ from harness.lowering.core.indexing import take
 from harness.lowering.core.slicing import concat
 from harness.lowering.core.tensor import Operand, Tensor
 from harness.lowering.errors import Malformed
-from harness.lowering.onnx.protos import dtype_of
+from harness.lowering.onnx.protos import precision_of
 from harness.lowering.onnx.registry import rule
 
 
@@ -75,7 +75,7 @@ def attention(
         length = per_sample(nonpad_kv_seqlen, scores)
         scores, offset = masked(scores, scores.iota(3) < length), length - q.shape[2]
     scores = windowed(scores, offset, left=left_window_size, right=0 if is_causal else right_window_size)
-    double = softmax_precision is not None and dtype_of(softmax_precision) == float64
+    double = softmax_precision is not None and precision_of(softmax_precision) == float64
     weights = attention_weights(scores.to(float64) if double else scores)[0].to(raw.dtype)
     y = weighted_values(weights, v).to(q.dtype)
     shown = (raw, capped, scores, weights)[qk_matmul_output_mode]

@@ -6,15 +6,17 @@ from collections.abc import Callable, Sequence
 
 from harness.lowering.core.builder import current
 from harness.lowering.core.control import opaque
-from harness.lowering.core.creation import as_tensor, full
+from harness.lowering.core.creation import full
 from harness.lowering.core.dims import Dim, less, nonnegative, same_dim, symbol
 from harness.lowering.core.dtypes import bool_, int64
-from harness.lowering.core.layout import flatten, move_axis
-from harness.lowering.core.slicing import concat, flip, insert, narrow, pad, select_at
+from harness.lowering.core.layout import move_axis
+from harness.lowering.core.slicing import concat, flip, narrow, pad, select_at
+from harness.lowering.core.stacking import empty_stack, put_on_stack, stacked
 from harness.lowering.core.tensor import Tensor
-from harness.lowering.errors import Malformed
+from harness.lowering.errors import Malformed, Refuse
 from harness.lowering.onnx.branching import while_loop
 from harness.lowering.onnx.graph import Subgraph
+from harness.lowering.onnx.protos import declared_shape
 from harness.lowering.onnx.registry import LATEST, rule
 from harness.lowering.onnx.values import Value, conform
 
@@ -33,7 +35,7 @@ def _iterate(
 ) -> list[Value]:
     """The final state, and then each scan output stacked along a new first axis.
 
-    `exact` promises that there are `limit` steps, so that outputs can be written in place and need not grow.
+    `exact` promises that there are `limit` steps.
     """
     builder, count = current(), len(state)
     if limit == enter == 1:
@@ -42,7 +44,10 @@ def _iterate(
     # A scan output has one shape in every step. Trace the first, and throw it away, to learn what is static.
     with builder.inside(builder.scope.child()):
         _, first = step(symbol(builder.index(0)), state)
-    samples = _tensors(first[count:])
+    runs = enter * (1 if limit is None else less(0, limit))
+    if runs != 0 and any(map(_ranks_differ, state, first)):
+        return _after_first_step(limit, runs, state, step)
+    samples, total = _tensors(first[count:]), limit if exact else None
 
     def open_sizes(outputs: Sequence[Tensor]) -> list[Dim]:
         pairs = (
@@ -52,38 +57,61 @@ def _iterate(
         )
         return [dim for dim, known in pairs if not isinstance(known, int)]
 
-    room = limit if exact and not open_sizes(samples) else None
-
-    def append(flat: Tensor, x: Tensor, number: Dim) -> Tensor:
-        return concat([flat, flatten(x)]) if room is None else insert(flat, flatten(x), [number * x.size])
-
     def body(numbers: Sequence[Dim], values: Sequence[Value]) -> tuple[list[Dim], list[Value]]:
         number = nonnegative(numbers[0])
         more, results = step(number, values[:count])
         outputs = _tensors(results[count:])
-        grown = [append(old, new, number) for old, new in zip(_tensors(values[count:]), outputs, strict=True)]
+        pairs = zip(_tensors(values[count:]), outputs, strict=True)
+        grown = [put_on_stack(stack, x, number, total) for stack, x in pairs]
         return [numbers[0] + 1, more, *open_sizes(outputs)], [*results[:count], *grown]
 
     (steps, _, *sizes), values = while_loop(
         [0, enter, *(0 for _ in open_sizes(samples))],
-        [*state, *(full([0 if room is None else room * x.size], 0, x.dtype) for x in samples)],
+        [*state, *(empty_stack(total, x.shape, x.dtype) for x in samples)],
         lambda numbers: numbers[1] * (1 if limit is None else less(numbers[0], limit)),
         body,
     )
-    steps = limit if exact and limit is not None else nonnegative(steps)
-    stacked = [
-        flat.reshape([steps, *(d if isinstance(d, int) else nonnegative(sizes.pop(0)) for d in x.shape)])
-        for flat, x in zip(_tensors(values[count:]), samples, strict=True)
+    steps = nonnegative(steps) if total is None else total
+    outputs = [
+        stacked(stack, steps, [d if isinstance(d, int) else nonnegative(sizes.pop(0)) for d in x.shape])
+        for stack, x in zip(_tensors(values[count:]), samples, strict=True)
     ]
-    return [*map(conform, values[:count], first), *stacked]
+    return [*map(conform, values[:count], first), *outputs]
+
+
+def _ranks_differ(a: Value, b: Value) -> bool:
+    return isinstance(a, Tensor) and isinstance(b, Tensor) and a.rank != b.rank
+
+
+def _after_first_step(limit: Dim | None, runs: Dim, state: Sequence[Value], step: Step) -> list[Value]:
+    """For a state that changes rank in the first step, as a scalar does to which a vector is added."""
+    builder, count = current(), len(state)
+    builder.require(runs, "the loop takes no step, so its state does not get the rank that a step gives it")
+    more, first = step(0, state)
+    with builder.inside(builder.scope.child()):
+        if any(map(_ranks_differ, first[:count], step(symbol(builder.index(1)), first[:count])[1])):
+            raise Refuse("the rank of its state changes from step to step")
+    rest = _iterate(None if limit is None else limit - 1, more, first[:count], lambda n, x: step(n + 1, x))
+    pairs = zip(_tensors(first[count:]), _tensors(rest[count:]), strict=True)
+    return [*rest[:count], *(concat([x[None], y.reshape((y.shape[0], *x.shape))]) for x, y in pairs)]
 
 
 @rule("Loop")
 def loop(
     trips: Tensor | None = None, condition: Tensor | None = None, *state: Value, body: Subgraph
 ) -> list[Value]:
+    """The body gets the step number and the condition as scalars, or in shape [1] where it declares that."""
+    declared = [declared_shape(info.type) for info in body.proto.input[:2]]
+    if len(declared) < 2:
+        raise Malformed("its body must take the step number and the condition")
+    ranks = [0, 0 if condition is None else condition.rank]
+    shapes = [
+        [1] * (rank if shape is None else len(shape)) for shape, rank in zip(declared, ranks, strict=True)
+    ]
+
     def step(number: Dim, values: Sequence[Value]) -> tuple[Dim, Sequence[Value]]:
-        more, *results = body(as_tensor(nonnegative(opaque(number)), int64), as_tensor(True, bool_), *values)
+        counter = full(shapes[0], nonnegative(opaque(number)), int64)
+        more, *results = body(counter, full(shapes[1], True, bool_), *values)
         return _tensors([more])[0].item(), results
 
     return _iterate(

@@ -49,7 +49,9 @@ def conv_transpose(
     strides: Ints = (),
 ) -> Tensor:
     spatial, same = x.shape[2:], auto_pad.startswith("SAME")
-    pads = pads if auto_pad == "NOTSET" and not output_shape else ()
+    if auto_pad not in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise Malformed(f"unknown auto_pad {auto_pad!r}")
+    pads = pads if auto_pad in ("", "NOTSET") and not output_shape else ()
     window = read_window(spatial, kernel_shape or w.shape[2:], strides, dilations, pads)
     extra = output_padding or [0] * len(window)
     if len(extra) != len(window) or len(output_shape) not in (0, len(window), x.rank):

@@ -19,6 +19,7 @@ from harness.lowering.core.reduction import best, reduce_max, reduce_sum
 from harness.lowering.core.resampling import to_index
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
+from harness.lowering.onnx.axes import scalar_or
 from harness.lowering.onnx.registry import Node, rule
 
 # In non-maximum suppression a box's fate is its own index while it is a candidate, then one of these.
@@ -140,10 +141,6 @@ def _overlap(a: Sequence[tuple[Tensor, Tensor]], b: Sequence[tuple[Tensor, Tenso
     return where((height > 0) & (width > 0), height * width / (first + second - height * width), 0)
 
 
-def _given(value: Tensor | None) -> Tensor | None:
-    return None if value is None or value.size == 0 else value.scalar()
-
-
 @rule("NonMaxSuppression")
 def non_max_suppression(
     boxes: Tensor,
@@ -155,8 +152,9 @@ def non_max_suppression(
     center_point_box: int = 0,
 ) -> Tensor:
     """Each round picks the best box left in every class of every image, so no pairwise table is needed."""
-    most, allowed, least = map(_given, (max_output_boxes_per_class, iou_threshold, score_threshold))
-    rounds = 0 if most is None else clamp(most.item(), 0, scores.shape[2])
+    rounds = clamp(as_tensor(scalar_or(max_output_boxes_per_class, 0)).item(), 0, scores.shape[2])
+    allowed = scalar_or(iou_threshold, 0)
+    least = None if score_threshold is None else scalar_or(score_threshold, -float("inf"))
     if rounds == 0 or scores.size == 0:
         return full((0, 3), 0, int64)
     boxes = with_shape(boxes, (scores.shape[0], scores.shape[2], 4)).settled()
@@ -166,7 +164,7 @@ def non_max_suppression(
     def pick(fates: Tensor, turn: Dim, _: Dim) -> list[Tensor | Dim]:
         winners = best(scores, fates, 2)[1]
         winner = take(winners, batch, kind)
-        overlaps = _overlap(sides(box), sides(winner)) > (0 if allowed is None else allowed)
+        overlaps = _overlap(sides(box), sides(winner)) > allowed
         fates = where(box == winner, _PICKED - turn, where(overlaps & (fates >= 0), _DROPPED, fates))
         return [fates, turn + 1, reduce_max(winners).item()]
 

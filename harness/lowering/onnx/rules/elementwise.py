@@ -12,6 +12,7 @@ from harness.lowering.core.dtypes import float64
 from harness.lowering.core.elementwise import clip, maximum, minimum, modulo, remainder, where
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
+from harness.lowering.onnx.axes import scalar_or
 from harness.lowering.onnx.registry import LATEST, rule
 
 _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
@@ -109,6 +110,8 @@ def power(x: Tensor, y: Tensor) -> Tensor:
 
 @rule("BitShift")
 def bit_shift(x: Tensor, count: Tensor, *, direction: str) -> Tensor:
+    if direction not in ("LEFT", "RIGHT"):
+        raise Malformed(f"unknown direction {direction!r}")
     valid = (count >= 0) & (count < x.dtype.bits)
     count = where(valid, count, 0)
     if direction == "LEFT":
@@ -135,4 +138,5 @@ def clip_by_attributes(
 
 @rule("Clip", opsets=range(11, LATEST))
 def clip_by_inputs(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
-    return clip(x, *(None if bound is None else bound.scalar() for bound in (low, high)))
+    bounds = zip((low, high), x.dtype.extremes, strict=True)
+    return clip(x, *(None if bound is None else scalar_or(bound, widest) for bound, widest in bounds))

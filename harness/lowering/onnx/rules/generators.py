@@ -15,7 +15,7 @@ from harness.lowering.core.slicing import replaced
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
 from harness.lowering.onnx.axes import sizes_from
-from harness.lowering.onnx.protos import dtype_of
+from harness.lowering.onnx.protos import dtype_of, precision_of
 from harness.lowering.onnx.registry import Node, rule
 from harness.lowering.onnx.strings import Elements, Strings
 
@@ -37,7 +37,7 @@ def constant_of_shape(shape: Tensor, *, value: Tensor | None = None, node: Node)
 
 @rule("EyeLike")
 def eye_like(x: Tensor, *, dtype: int | None = None, k: int = 0) -> Tensor:
-    return (x.iota(1) - x.iota(0) == k).to(x.dtype if dtype is None else dtype_of(dtype))
+    return (x.iota(1) - x.iota(0) == k).to(dtype_of(dtype) if dtype else x.dtype)
 
 
 @rule("Range")
@@ -46,7 +46,7 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
     if dtype.is_integer:
         first, step = start.item(), delta.item()
         return (arange(smax(-((first - limit.item()) // step), 0)) * step + first).to(dtype)
-    wide = dtype_of(stash_type) if dtype.bits == 16 else dtype
+    wide = precision_of(stash_type) if dtype.bits == 16 else dtype
     start, limit, delta = (x.scalar().to(wide) for x in (start, limit, delta))
     count = ceil((limit - start) / delta).to(int64).item()
     return (start + arange(smax(count, 0)) * delta).to(dtype)

@@ -85,6 +85,8 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = 
 def tensor_scatter(
     cache: Tensor, update: Tensor, starts: Tensor | None = None, *, axis: int = -2, mode: str = "linear"
 ) -> Tensor:
+    if mode not in ("linear", "circular"):
+        raise Malformed(f"unknown mode {mode!r}")
     step = cache.iota(axis) - (0 if starts is None else along(starts, 0, cache))
     if mode == "circular":
         step %= cache.shape[axis]

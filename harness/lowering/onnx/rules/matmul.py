@@ -37,6 +37,8 @@ def gemm(
     trans_a: int = 0,
     trans_b: int = 0,
 ) -> Tensor:
+    if a.rank > 2 or b.rank > 2:
+        raise Malformed(f"matrices are needed, not tensors of rank {a.rank} and {b.rank}")
     y = _scaled(contraction.matmul(swap_axes(a) if trans_a else a, swap_axes(b) if trans_b else b), alpha)
     return (y if c is None or beta == 0 else y + _scaled(c.expand(y.shape), beta)).to(a.dtype)
 

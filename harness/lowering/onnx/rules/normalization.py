@@ -22,13 +22,13 @@ from harness.lowering.core.reduction import reduce_max, reduce_sum
 from harness.lowering.core.slicing import pad
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
-from harness.lowering.onnx.protos import dtype_of
+from harness.lowering.onnx.protos import precision_of
 from harness.lowering.onnx.registry import LATEST, Node, rule
 
 
 def _stashed(x: Tensor, stash_type: int) -> Tensor:
     """The stash type is a least precision: statistics are never taken in less than `x` has, or float32."""
-    return x.to(float64) if dtype_of(stash_type) == float64 else x
+    return x.to(float64) if precision_of(stash_type) == float64 else x
 
 
 def _batch_norm(
@@ -104,7 +104,7 @@ def layer_norm(
     stash_type: int = 1,
 ) -> list[Tensor]:
     y, mean, _, inverse = standardize(_stashed(x, stash_type), range(x.axis(axis), x.rank), epsilon)
-    stash = dtype_of(stash_type)
+    stash = precision_of(stash_type)
     return [affine(y, scale, bias).to(scale.dtype), mean.to(stash), inverse.to(stash)]
 
 
@@ -113,7 +113,7 @@ def rms_norm(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> list[Tensor]:
     y, inverse = rms_normalize(_stashed(x, stash_type), range(x.axis(axis), x.rank), epsilon)
-    return [affine(y, scale, None).to(scale.dtype), inverse.to(dtype_of(stash_type))]
+    return [affine(y, scale, None).to(scale.dtype), inverse.to(precision_of(stash_type))]
 
 
 @rule("GroupNormalization", opsets=range(18, 21))
@@ -134,7 +134,17 @@ def group_norm(
     return channel_affine(y, scale, bias).to(x.dtype)
 
 
-@rule("MeanVarianceNormalization")
+@rule("MeanVarianceNormalization", opsets=range(1, 9))
+def mean_variance_norm_by_flags(
+    x: Tensor, *, across_channels: int = 0, normalize_variance: int = 1
+) -> Tensor:
+    axes = [axis for axis in range(x.rank) if across_channels or axis != 1]
+    if normalize_variance:
+        return mean_variance_norm(x, axes=axes)
+    return (x - standardize(x, axes, 0).mean).to(x.dtype)
+
+
+@rule("MeanVarianceNormalization", opsets=range(9, LATEST))
 def mean_variance_norm(x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9) -> Tensor:
     statistics = standardize(x, axes or None, 0)
     return ((x - statistics.mean) / (sqrt(statistics.variance) + epsilon)).to(x.dtype)

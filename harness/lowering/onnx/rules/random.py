@@ -59,9 +59,7 @@ def multinomial(logits: Tensor, *, dtype: int = _INT32, sample_size: int = 1, se
 
 
 @rule("Dropout", opsets=range(1, 12))
-def dropout_for_inference(
-    x: Tensor, *, ratio: float = 0.5, is_test: int = 1, consumed_inputs: Sequence[int] = (), node: Node
-) -> tuple[Tensor, Tensor]:
+def dropout_for_inference(x: Tensor, *, ratio: float = 0.5, node: Node) -> tuple[Tensor, Tensor]:
     """Before opset 12 a model cannot ask for training, and before opset 10 the mask has the type of `x`."""
     return x, full(x.shape, True, x.dtype if node.opset < 10 else None)
 

@@ -24,22 +24,14 @@ from harness.lowering.onnx.rules import activations as ops
 Activation: TypeAlias = Callable[[Tensor], Tensor]
 
 
-def _affine(x: Tensor, *, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
-    return alpha * x + beta
-
-
-def _scaled_tanh(x: Tensor, *, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
-    return alpha * tanh(beta * x)
-
-
 _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "relu": ops.relu,
     "tanh": tanh,
     "sigmoid": sigmoid,
-    "affine": _affine,
+    "affine": ops.affine,
     "leakyrelu": ops.leaky_relu,
     "thresholdedrelu": ops.thresholded_relu,
-    "scaledtanh": _scaled_tanh,
+    "scaledtanh": ops.scaled_tanh,
     "hardsigmoid": ops.hard_sigmoid,
     "elu": ops.elu,
     "softsign": ops.softsign,
@@ -93,6 +85,8 @@ def _layer(
     layout: int = 0,
 ) -> list[Tensor]:
     x, w, r, b, lengths = inputs
+    if x.rank != 3:
+        raise Malformed(f"the input must have rank 3, not {x.rank}")
     if direction not in _REVERSED:
         raise Malformed(f"unknown direction {direction!r}")
     count, each = len(_REVERSED[direction]), len(defaults)

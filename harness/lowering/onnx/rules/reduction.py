@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 
+from harness.lowering.core.builder import current
+from harness.lowering.core.dims import equal
 from harness.lowering.core.dtypes import float64
 from harness.lowering.core.elementwise import where
 from harness.lowering.core.functions import log, log_add_exp, sqrt
@@ -14,8 +16,8 @@ from harness.lowering.core.reduction import best, mean, reduce_max, reduce_min, 
 from harness.lowering.core.slicing import flip
 from harness.lowering.core.softmax import log_sum_exp
 from harness.lowering.core.tensor import Tensor
-from harness.lowering.onnx.axes import along_axis, integers, over_axes
-from harness.lowering.onnx.registry import rule
+from harness.lowering.onnx.axes import along_axis, flags, has_open_length, integers, open_flags, over_axes
+from harness.lowering.onnx.registry import Node, rule
 
 Reduction = Callable[[Tensor, list[int]], Tensor]
 
@@ -47,12 +49,21 @@ def _register_reduction(op: str, reduction: Reduction) -> None:
         axes: Sequence[int] | None = None,
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
+        node: Node,
     ) -> Tensor:
         """Over no axes at all, the steps before and after the reduction (square, log) still apply."""
-        chosen = integers(axes if given is None else given)
-        if not chosen and not noop_with_empty_axes:
-            chosen = list(range(x.rank))
-        return over_axes(x, chosen, bool(keepdims), reduction).to(x.dtype)
+        if has_open_length(given):
+            chosen = open_flags(given, [0 if noop_with_empty_axes else 1] * x.rank)
+            rank = x.rank if keepdims else node.declared_rank()
+            if not keepdims:
+                current().require(equal(sum(chosen), x.rank - rank), f"a result of rank {rank} is needed")
+        else:
+            listed = integers(axes if given is None else given)
+            listed = listed or ([] if noop_with_empty_axes else list(range(x.rank)))
+            chosen = flags(x.rank, listed)
+            dropped = sum(chosen)  # an axis may be listed twice
+            rank = x.rank if keepdims else x.rank - (dropped if isinstance(dropped, int) else len(listed))
+        return over_axes(x, chosen, rank, reduction).to(x.dtype)
 
 
 for _op, _reduction in _REDUCTIONS.items():

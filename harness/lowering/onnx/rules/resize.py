@@ -16,7 +16,8 @@ from harness.lowering.core.indexing import take
 from harness.lowering.core.layout import along, distinct_axes, with_shape
 from harness.lowering.core.resampling import LINEAR, Filter, to_index
 from harness.lowering.core.tensor import Tensor
-from harness.lowering.errors import Malformed
+from harness.lowering.errors import Malformed, NeedsShapes
+from harness.lowering.onnx.axes import has_open_length
 from harness.lowering.onnx.registry import LATEST, rule
 
 _CROP = "tf_crop_and_resize"
@@ -163,6 +164,10 @@ def _plan(
 ) -> dict[int, _Axis]:
     axes = distinct_axes(range(x.rank) if axes is None else axes, x.rank)
     lengths = [x.shape[axis] for axis in axes]
+    if has_open_length(sizes) and scales is not None and scales.size != 0:
+        if has_open_length(scales):
+            raise NeedsShapes("which of scales and sizes is empty is known only at run time")
+        sizes = None
     if sizes is not None and sizes.size != 0:
         return dict(zip(axes, _by_sizes(lengths, sizes, policy), strict=True))
     if scales is None or scales.size == 0:

@@ -13,11 +13,12 @@ from harness.lowering.core.dims import Dim, ceildiv, less, nonnegative, smin
 from harness.lowering.core.dtypes import DType, int64
 from harness.lowering.core.layout import unsqueeze
 from harness.lowering.core.ordering import cumulate
-from harness.lowering.core.slicing import concat, from_end, narrow, select_at, split
+from harness.lowering.core.slicing import from_end, narrow, select_at, split
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
 from harness.lowering.onnx.branching import while_loop
 from harness.lowering.onnx.graph import Subgraph
+from harness.lowering.onnx.joining import concatenate
 from harness.lowering.onnx.protos import declared_shape, dtype_of
 from harness.lowering.onnx.registry import Node, rule
 from harness.lowering.onnx.values import AnySequence, Optional, PackedSequence, TensorList, Value, join
@@ -128,8 +129,10 @@ def concat_from_sequence(sequence: AnySequence, *, axis: int, new_axis: int = 0,
         return unsqueeze(x, [axis]) if new_axis else x
 
     if isinstance(sequence.length, int):
-        return concat([item(position) for position in range(sequence.length)], axis)
-    return repeat(sequence.length - 1, [item(0)], lambda i, joined: [concat([joined, item(i + 1)], axis)])[0]
+        return concatenate([item(position) for position in range(sequence.length)], axis, node)
+    return repeat(
+        sequence.length - 1, [item(0)], lambda i, joined: [concatenate([joined, item(i + 1)], axis, node)]
+    )[0]
 
 
 @rule("SequenceMap")

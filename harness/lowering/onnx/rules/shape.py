@@ -9,10 +9,19 @@ from harness.lowering.core.builder import current
 from harness.lowering.core.creation import as_tensor, vector
 from harness.lowering.core.dims import Dim, equal, is_static, nonnegative, pick, product, select
 from harness.lowering.core.dtypes import int64
-from harness.lowering.core.slicing import from_end
+from harness.lowering.core.slicing import flip, from_end
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
-from harness.lowering.onnx.axes import flags, integers, sizes_from, without
+from harness.lowering.onnx.axes import (
+    filled_up,
+    flags,
+    has_open_length,
+    integers,
+    of_length,
+    open_flags,
+    sizes_from,
+    without,
+)
 from harness.lowering.onnx.registry import Node, rule
 from harness.lowering.onnx.values import Value
 
@@ -64,6 +73,9 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 def squeeze(
     x: Tensor, given: Tensor | None = None, *, axes: Sequence[int] | None = None, node: Node
 ) -> Tensor:
+    ones = [equal(dim, 1) for dim in x.shape]
+    if has_open_length(given):
+        return x.reshape(without(x.shape, open_flags(given, ones), node.declared_rank()))
     if chosen := integers(axes if given is None else given):
         if is_static(*chosen):
             return layout.squeeze(x, map(int, chosen))
@@ -71,15 +83,21 @@ def squeeze(
     # With no axes the rank depends on the sizes. Unless it is declared, no run-time size may be 1.
     rank = node.declared_ranks[0]
     fixed = [dim for dim in x.shape if dim != 1]
+    if not is_static(*ones):
+        node.assumptions.append("with no axes, the rank of its result depends on which sizes are 1")
     if rank is None or rank == len(fixed) or is_static(*fixed):
         for dim in fixed:
             current().require(1 - equal(dim, 1), "Squeeze with no axes would change rank with this input")
         return x.reshape(fixed)
-    return x.reshape(without(x.shape, [equal(dim, 1) for dim in x.shape], rank))
+    return x.reshape(without(x.shape, ones, rank))
 
 
 @rule("Unsqueeze")
-def unsqueeze(x: Tensor, given: Tensor | None = None, *, axes: Sequence[int] | None = None) -> Tensor:
+def unsqueeze(
+    x: Tensor, given: Tensor | None = None, *, axes: Sequence[int] | None = None, node: Node
+) -> Tensor:
+    if has_open_length(given):
+        given = of_length(given, max(node.declared_rank() - x.rank, 0))
     chosen = integers(axes if given is None else given)
     if is_static(*chosen):
         return layout.unsqueeze(x, map(int, chosen))
@@ -94,7 +112,11 @@ def transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
 
 @rule("Expand")
 def expand(x: Tensor, shape: Tensor, *, node: Node) -> Tensor:
-    return x.expand(layout.broadcast_shapes(x.shape, list(map(nonnegative, sizes_from(shape, node)))))
+    if has_open_length(shape) and node.declared_rank() == x.rank:  # it may leave out the leading axes
+        sizes = filled_up(flip(shape, [0]), [1] * x.rank)[::-1]
+    else:
+        sizes = sizes_from(shape, node)
+    return x.expand(layout.broadcast_shapes(x.shape, list(map(nonnegative, sizes))))
 
 
 @rule("Tile")
@@ -102,11 +124,17 @@ def tile(x: Tensor, repeats: Tensor) -> Tensor:
     return layout.tile(x, list(map(nonnegative, layout.with_shape(repeats, [x.rank]).dims())))
 
 
+def _depth_comes_first(mode: str) -> bool:
+    if mode not in ("DCR", "CRD"):
+        raise Malformed(f"unknown mode {mode!r}")
+    return mode == "DCR"
+
+
 @rule("DepthToSpace")
 def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     n, c, h, w = x.shape
     b, depth = blocksize, c // blocksize**2
-    if mode == "DCR":
+    if _depth_comes_first(mode):
         blocks = x.reshape((n, b, b, depth, h, w)).permute((0, 3, 4, 1, 5, 2))
     else:
         blocks = x.reshape((n, depth, b, b, h, w)).permute((0, 1, 4, 2, 5, 3))
@@ -118,5 +146,5 @@ def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     n, c, h, w = x.shape
     b = blocksize
     blocks = x.reshape((n, c, h // b, b, w // b, b))
-    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    order = (0, 3, 5, 1, 2, 4) if _depth_comes_first(mode) else (0, 1, 3, 5, 2, 4)
     return blocks.permute(order).reshape((n, c * b * b, h // b, w // b))

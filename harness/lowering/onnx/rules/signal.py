@@ -97,6 +97,8 @@ def stft(
     step, length = _length(frame_step, "frame_step"), x.shape[1] if window is None else window.shape[0]
     if window is None and frame_length is not None:
         length = _length(frame_length, "frame_length")
+    elif frame_length is not None:
+        current().require(equal(frame_length.item(), length), "frame_length is not the length of the window")
     current().require(less(length - 1, x.shape[1]), "a frame is longer than the signal")
     batch, frame, offset = grid([x.shape[0], nonnegative((x.shape[1] - length) // step + 1), length])
     re, im = _parts(x, batch, frame * step + offset)

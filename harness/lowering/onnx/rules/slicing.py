@@ -5,25 +5,29 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from harness.lowering.core import slicing
-from harness.lowering.core.dims import Dim, ceildiv, clamp, select, smax
+from harness.lowering.core.creation import as_tensor
+from harness.lowering.core.dims import Dim, ceildiv, clamp, same_dim, select, smax
 from harness.lowering.core.elementwise import where
 from harness.lowering.core.indexing import take_along
 from harness.lowering.core.layout import along, with_shape
 from harness.lowering.core.tensor import Operand, Tensor
 from harness.lowering.errors import Malformed
-from harness.lowering.onnx.axes import integers, per_axis
+from harness.lowering.onnx.axes import filled_up, has_open_length, integers, of_length, per_axis, scalar_or
+from harness.lowering.onnx.joining import concatenate
 from harness.lowering.onnx.registry import LATEST, Node, rule
 
 _TO_THE_END = 2**62
 
 
-def _slice(x: Tensor, starts: list[Dim], ends: list[Dim], axes: list[Dim], steps: list[Dim]) -> Tensor:
+def _slice(
+    x: Tensor, starts: list[Dim], ends: list[Dim], axes: list[Dim], steps: list[Dim], count: Dim | None = None
+) -> Tensor:
     axes, steps = axes or list(range(len(starts))), steps or [1] * len(starts)
     if not len(starts) == len(ends) == len(axes) == len(steps):
         raise Malformed("starts, ends, axes and steps differ in length")
-    starts = per_axis(x.rank, axes, starts, [0] * x.rank)
-    ends = per_axis(x.rank, axes, ends, [_TO_THE_END] * x.rank)
-    steps = per_axis(x.rank, axes, steps, [1] * x.rank)
+    starts = per_axis(x.rank, axes, starts, [0] * x.rank, count)
+    ends = per_axis(x.rank, axes, ends, [_TO_THE_END] * x.rank, count)
+    steps = per_axis(x.rank, axes, steps, [1] * x.rank, count)
     # Unlike Python's, a backward slice that starts before the axis starts at its first element.
     spans = [
         slicing.slice_bounds(dim, select(step < 0, smax(start, -dim), start), end, step)
@@ -39,11 +43,17 @@ def slice_by_attributes(
     return _slice(x, list(starts), list(ends), list(axes), [])
 
 
+@rule("DynamicSlice")  # the experimental op that became this one
 @rule("Slice", opsets=range(10, LATEST))
 def slice_by_inputs(
     x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
 ) -> Tensor:
-    return _slice(x, starts.dims(), ends.dims(), integers(axes), integers(steps))
+    if not any(map(has_open_length, (starts, ends, axes, steps))):
+        return _slice(x, starts.dims(), ends.dims(), integers(axes), integers(steps))
+    count = same_dim(starts.size, ends.size)
+    room = count if isinstance(count, int) else x.rank
+    firsts, lasts = (filled_up(bounds, [0] * room) for bounds in (starts, ends))
+    return _slice(x, firsts, lasts, filled_up(axes, range(room)), filled_up(steps, [1] * room), count)
 
 
 @rule("Split")
@@ -57,14 +67,17 @@ def split_(
     node: Node,
 ) -> list[Tensor]:
     count, size = num_outputs or len(node.outputs), x.shape[x.axis(axis)]
-    sizes = integers(split if given is None or given.size == 0 else with_shape(given, [count]))
     chunk = ceildiv(size, count)
-    return slicing.split(x, axis, sizes or [clamp(size - i * chunk, 0, chunk) for i in range(count)])
+    even = [clamp(size - i * chunk, 0, chunk) for i in range(count)]
+    if has_open_length(given):
+        return slicing.split(x, axis, filled_up(given, even))
+    sizes = integers(split if given is None or given.size == 0 else with_shape(given, [count]))
+    return slicing.split(x, axis, sizes or even)
 
 
 @rule("Concat")
-def concat(*tensors: Tensor, axis: int) -> Tensor:
-    return slicing.concat(tensors, axis)
+def concat(*tensors: Tensor, axis: int, node: Node) -> Tensor:
+    return concatenate(tensors, axis, node)
 
 
 def _pad(x: Tensor, pads: list[Dim], axes: list[Dim], value: Operand, mode: str) -> Tensor:
@@ -93,8 +106,15 @@ def pad_by_inputs(
     *,
     mode: str = "constant",
 ) -> Tensor:
-    widths = (with_shape(pads, [2 * x.rank]) if axes is None and pads.rank == 1 else pads).dims()
-    return _pad(x, widths, integers(axes), 0 if value is None or value.size == 0 else value, mode)
+    fill, none = scalar_or(value, 0), [0] * x.rank
+    if has_open_length(axes) and has_open_length(pads):
+        count, chosen = pads.size // 2, filled_up(axes, range(x.rank))
+        halves = (filled_up(slicing.narrow(pads, 0, start, count), none) for start in (0, count))
+        before, after = (per_axis(x.rank, chosen, half, none, count) for half in halves)
+        return slicing.pad(x, before, after, fill, mode)
+    chosen = filled_up(axes, range(int(pads.size) // 2)) if has_open_length(axes) else integers(axes)
+    widths = of_length(pads, 2 * (len(chosen) or x.rank)) if has_open_length(pads) else pads
+    return _pad(x, widths.dims(), chosen, fill, mode)
 
 
 @rule("CenterCropPad")
@@ -108,8 +128,8 @@ def center_crop_pad(x: Tensor, shape: Tensor, *, axes: Sequence[int] | None = No
 
 @rule("Trilu")
 def trilu(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
-    diagonal, limit = x.iota(-1) - x.iota(-2), 0 if k is None else k.scalar()
-    return where(diagonal >= limit if upper else diagonal <= limit, x, 0)
+    diagonal, limit = x.iota(-1) - x.iota(-2), scalar_or(k, 0)
+    return where(diagonal >= limit if upper else diagonal <= limit, x, as_tensor(0, x.dtype))
 
 
 @rule("ReverseSequence")
