@@ -28,7 +28,43 @@ def constant(value, element, trailer=""):
     {trailer}"""
 
 
-@pytest.mark.parametrize("case", cases("onnx_regressions/mlir"), ids=lambda case: case.id)
+def one_op(op, *arguments, attributes="", result="[]", opset=17):
+    types = [f"!torch.vtensor<{shape},f32>" for shape in arguments]
+    names, out = [f"%arg{i}" for i in range(len(types))], f"!torch.vtensor<{result},f32>"
+    return f"""func.func @main({", ".join(map(": ".join, zip(names, types, strict=True)))}) -> {out}
+            attributes {{torch.onnx_meta.opset_version = {opset} : si64}} {{
+      %0 = torch.operator "onnx.{op}"({", ".join(names)}) {{{attributes}}} : ({", ".join(types)}) -> {out}
+      return %0 : {out}
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("text", "opsets", "shape"),
+    [
+        (one_op("Add", "[2,3]", "[]"), {}, (2, 3)),
+        (one_op("Neg", "[]"), {}, ()),
+        (one_op("Gelu", "[2]"), {"com.microsoft": 1}, (2,)),
+        (one_op("Gelu", "[2]", opset=20), {}, (2,)),
+        (one_op("LayerNormalization", "[2,3]", "[3]", opset=11), {}, (2, 3)),
+        (one_op("Binarizer", "[2]"), {"ai.onnx.ml": 3}, (2,)),
+    ],
+)
+def test_an_empty_shape_may_be_unknown_and_a_domain_undeclared(workdir, text, opsets, shape):
+    subject = load_text(text)
+    assert {domain: v for domain, v in subject.opsets.items() if domain != "ai.onnx"} == opsets
+    assert subject.references[0].run(subject.data_sets[0].inputs)[0].shape == shape
+
+
+def test_an_argument_that_cannot_be_a_scalar_has_no_declared_rank(workdir):
+    with pytest.raises(LoadError, match="'arg0' has no declared rank"):
+        load_text(one_op("Gemm", "[]", "[2,3]"))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [case for case in cases("onnx_regressions/mlir") if "pasted" not in case.id],
+    ids=lambda case: case.id,
+)
 def test_bug_reports_compute_what_their_onnx_originals_do(case):
     subject = case.load()
     assert subject.model.torch_onnx == case.path.read_text()

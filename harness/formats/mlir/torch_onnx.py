@@ -12,8 +12,10 @@ from onnx import helper
 
 from harness.core.errors import LoadError
 from harness.core.files import decode_text
+from harness.formats.mlir.domains import find_domain
 from harness.formats.mlir.model import MlirModel
 from harness.formats.mlir.onnx_values import AttributeReader, NotOnnx, type_proto
+from harness.formats.onnx import graphs
 from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.reading import read_bytes
 from harness.formats.onnx.values import LFS_MESSAGE, LFS_POINTER
@@ -96,13 +98,18 @@ class _Reader:
             raise NotOnnx("weights that are left out")
         opsets = [helper.make_opsetid(domain, version) for domain, version in sorted(self.versions.items())]
         ir_version = max(meta["ir_version"].value, 4) if "ir_version" in meta else 8
-        return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version)
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=ir_version)
+        _open_impossible_scalars(model)
+        return model
 
-    def _graph(self, region: ir.Region, name: str, *, entry: bool = False) -> onnx.GraphProto:
+    def _graph(
+        self, region: ir.Region, name: str, *, entry: bool = False, scalars: int = 0
+    ) -> onnx.GraphProto:
+        """`scalars` is how many of its first arguments are scalars if their type is `[]`."""
         graph = onnx.GraphProto(name=name)
         for index, argument in enumerate(region.blocks[0].arguments):
             self.names[argument] = f"arg{index}" if entry else self._fresh()
-            graph.input.append(self._info(argument, self.names[argument]))
+            graph.input.append(self._info(argument, self.names[argument], is_scalar=entry or index < scalars))
         results = self._body(region, graph)
         produced = {output for node in graph.node for output in node.output}
         for value in results:
@@ -150,7 +157,7 @@ class _Reader:
 
     def _node(self, op: ir.Operation, graph: onnx.GraphProto) -> None:
         op_type = op.attributes["name"].value.removeprefix("onnx.")
-        domain, schema = self._schema(op_type)
+        domain, schema = find_domain(op_type, _prefixed(op, _ATTRIBUTE).keys(), self.versions)
         node = onnx.NodeProto(op_type=op_type, input=[self.names[operand] for operand in op.operands])
         if domain:
             node.domain = domain
@@ -163,7 +170,8 @@ class _Reader:
         if len(op.regions) > len(bodies):
             raise NotOnnx(f"the regions of {op_type}")
         for name, region in zip(bodies, op.regions, strict=False):
-            node.attribute.append(helper.make_attribute(name, self._graph(region, name)))
+            body = self._graph(region, name, scalars=2 if op_type == "Loop" else 0)
+            node.attribute.append(helper.make_attribute(name, body))
         for result in op.results:
             untyped = str(result.type) == "!torch.none"
             omitted = untyped and len(op.results) > 1 and not any(True for _ in result.uses)
@@ -173,19 +181,30 @@ class _Reader:
                 graph.value_info.append(self._info(result, self.names[result]))
         graph.node.append(node)
 
-    def _schema(self, op_type: str) -> tuple[str, onnx.defs.OpSchema | None]:
-        """The text leaves out an op's domain, so it is the first imported one that has such an op."""
-        for domain in sorted(self.versions):
-            if onnx.defs.has(op_type, self.versions[domain], domain):
-                return domain, onnx.defs.get_schema(op_type, self.versions[domain], domain)
-        others = [domain for domain in self.versions if domain and not domain.startswith("ai.onnx")]
-        return "com.microsoft" if "com.microsoft" in others else next(iter(others), ""), None
-
     def _fresh(self) -> str:
         return f"v{next(self.numbers)}"
 
-    def _info(self, value: ir.Value, name: str) -> onnx.ValueInfoProto:
-        return helper.make_value_info(name, type_proto(str(value.type)))
+    def _info(self, value: ir.Value, name: str, *, is_scalar: bool = False) -> onnx.ValueInfoProto:
+        """The importer writes `[]` for an unknown rank too, so it is a scalar only with `is_scalar`."""
+        type_ = type_proto(str(value.type))
+        if not is_scalar and graphs.declared_shape(tensor := graphs.tensor_type(type_)) == []:
+            tensor.tensor_type.ClearField("shape")
+        return helper.make_value_info(name, type_)
+
+
+def _open_impossible_scalars(model: onnx.ModelProto) -> None:
+    """An argument of type `[]` has an unknown rank if its ops cannot take a scalar."""
+    scalars = [i for i, value in enumerate(model.graph.input) if graphs.declared_shape(value.type) == []]
+    if not scalars or graphs.inferred(light := graphs.outline(model), strict=True):
+        return
+    for i in scalars:
+        light.graph.input[i].type.tensor_type.ClearField("shape")
+    if graphs.inferred(light, strict=True):
+        for i in scalars:
+            light.graph.input[i].type.tensor_type.shape.SetInParent()
+            if not graphs.inferred(light, strict=True):
+                for graph in (light.graph, model.graph):
+                    graph.input[i].type.tensor_type.ClearField("shape")
 
 
 def _is_private(function: ir.Operation) -> bool:
