@@ -61,6 +61,19 @@ COMPILER_CRASH = function(f"""
                    outs(%column : tensor<3x1xi32>) -> tensor<3x1xi32>
 %y = tensor.collapse_shape %c [[0, 1]] : tensor<3x1xi32> into {TYPE}""")
 
+# (x @ x) ** 2 @ x. IREE's code generator for CPUs gives NaN for a negative base, which VMVX does not.
+POWER_BETWEEN_PRODUCTS = """
+!m = tensor<2x2xf32>
+func.func @main(%x: !m) -> !m {
+  %zeros = arith.constant dense<0.0> : !m
+  %a = linalg.matmul ins(%x, %x : !m, !m) outs(%zeros : !m) -> !m
+  %twos = arith.constant dense<2.0> : !m
+  %a2, %exponents = util.optimization_barrier %a, %twos : !m, !m
+  %b = math.powf %a2, %exponents : !m
+  %y = linalg.matmul ins(%b, %x : !m, !m) outs(%zeros : !m) -> !m
+  return %y : !m
+}"""
+
 
 def misbehave(how):
     if how == "segfault":
@@ -98,6 +111,7 @@ class MlirCase(Case):
     in_reference: str = ""
     only_once: Path | None = None  # misbehaves only while this file is not there
     property_says: str | None = None
+    data: tuple = ()  # an input and its output, in place of the usual ones
 
     def load(self):
         if not (self.only_once and self.only_once.exists()):
@@ -105,6 +119,8 @@ class MlirCase(Case):
                 self.only_once.touch()
             misbehave(self.in_load)
         data_sets = [DataSet([X], [X + np.int32(each)]) for each in self.expected] or [DataSet([X])]
+        if self.data:
+            data_sets = [DataSet(self.data[:1], self.data[1:])]
         check = PropertyCheck("says", lambda *values: self.property_says) if self.property_says else None
         model, references = MlirModel(self.text or adding(self.amount)), [Reference("numpy", self.reference)]
         return Subject(model, data_sets, ops=["Add"], references=references, property_check=check)

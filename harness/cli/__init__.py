@@ -17,6 +17,7 @@ COMMANDS = {
     "lower": "lower a model to MLIR",
     "ops": "list a model's ops, and which of them have no lowering",
     "triage": "reduce a failing model to the ops that its failure needs",
+    "bisect": "find the flag, release, pass or commit that breaks a case",
     "xfail": "regenerate the lists of expected failures from a run",
     "report": "write the report of finished runs",
     "diff": "show what changed between two runs",

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
+from harness.core.bisection import Bisector
 from harness.core.case import Data, Model
 from harness.core.failure import Failure
 from harness.core.schema import Table, checked_values, validate
@@ -100,6 +101,10 @@ class Backend(ABC):
     def cannot_run(self) -> str:
         """Why compiled code cannot run here, or nothing. Cases then end as `compiled`."""
         return ""
+
+    def bisector(self) -> Bisector | None:
+        """What `harness bisect` needs to search its flags, releases and passes."""
+        return None
 
     # In a worker, stage by stage.
 

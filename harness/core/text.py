@@ -71,6 +71,12 @@ def markdown(text: str) -> str:
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
+def fenced(content: str, language: str = "text") -> str:
+    """A Markdown block. Its fence is longer than any run of backticks inside."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", content))])
+    return "\n".join([f"{fence}{language}", printable(content).strip("\n"), fence])
+
+
 def spreadsheet(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from taking the text for a formula."""
     text = printable(text)

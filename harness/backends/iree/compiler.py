@@ -63,8 +63,13 @@ class Compiler(Protocol):
 
 
 class Program:
-    def __init__(self, program: str, flags: Sequence[str]) -> None:
-        self._command = [program, *flags, *_DIAGNOSTICS]
+    def __init__(self, program: str, flags: Sequence[str], *, eliding: bool = True) -> None:
+        """`eliding` leaves large constants out of whatever IR is printed, the output included."""
+        self._command = [
+            program,
+            *flags,
+            *(flag for flag in _DIAGNOSTICS if eliding or flag not in ELIDE_CONSTANTS),
+        ]
 
     def compile(self, step: Step) -> None:
         with tempfile.TemporaryFile() as log:
@@ -72,7 +77,7 @@ class Program:
             code = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             log.seek(0)
             text = _excerpt(log)
-        if fatal_signal := _signal_behind(code):
+        if fatal_signal := signal_behind(code):
             raise death(-fatal_signal, text)
         if code or not step.out.exists():
             raise CompileFailure(text or f"exit status {code} and no output")
@@ -86,7 +91,7 @@ def _excerpt(log: IO[bytes]) -> str:
     return text.decode(errors="replace")
 
 
-def _signal_behind(code: int) -> int:
+def signal_behind(code: int) -> int:
     """A wrapper passes a signal on as 128 + N if it is a shell script, and as 256 - N if it is Python."""
     if code < 0:
         return -code
@@ -169,13 +174,17 @@ def _names_targets(source: Path) -> bool:
     return source.suffix == ".mlir" and b"#hal." in source.read_bytes()
 
 
-def installed_program() -> str:
-    """The wheel's own `iree-compile`, without the Python wrapper that is on the PATH."""
-    spec = find_spec("iree.compiler")
-    name = "iree-compile.exe" if os.name == "nt" else "iree-compile"
-    folders = spec.submodule_search_locations if spec else None
-    found = [path for folder in folders or () if (path := Path(folder, "_mlir_libs", name)).is_file()]
-    return str(found[0]) if found else name
+def installed_program(name: str = "iree-compile") -> str:
+    """A program in IREE's wheels, without the Python wrapper that is on the PATH."""
+    spec = find_spec("iree")
+    file = f"{name}.exe" if os.name == "nt" else name
+    roots = spec.submodule_search_locations if spec else None
+    paths = (
+        Path(root, folder, file)
+        for root in roots or ()
+        for folder in ("compiler/_mlir_libs", "_runtime_libs")
+    )
+    return str(next(filter(Path.is_file, paths), name))
 
 
 def build_identity(program: str) -> str:

@@ -6,20 +6,22 @@ import mmap
 import platform
 import re
 import subprocess
+import tempfile
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 from iree.compiler import ir
 
-from harness.backends.iree import batches
+from harness.backends.iree import batches, run_module
 from harness.backends.iree import compiler as iree_compiler
 from harness.backends.iree.compiler import CompileFailure, Step
 from harness.backends.mlir.base import FlatFunction, Module, Target
 from harness.core.backend import BatchFailure, Binary
 from harness.core.dtypes import DTYPES, dtype_of, signless_name
-from harness.core.failure import Failure
+from harness.core.failure import Failure, Outcome
 from harness.formats.mlir import iree_runtime, mlir_files
 from harness.formats.mlir.convention import Scalar
 
@@ -28,9 +30,12 @@ _RETYPING_FLAG = re.compile(r"--iree-input-(?:de|pro)mote-(\w+)-to-(\w+)(?:=(?:t
 
 
 class IreeTarget(Target):
-    def __init__(self, flags: Sequence[str], compiler: str, device: str, log: Path | None) -> None:
-        """`compiler` is a program to run in place of the installed library. Only a worker has a `log`."""
+    def __init__(
+        self, flags: Sequence[str], compiler: str, device: str, log: Path | None, runtime: str = ""
+    ) -> None:
+        """`compiler` and `runtime` are programs to run in place of the libraries. A worker has a `log`."""
         self._flags, self._own_compiler, self._device = flags, compiler, device
+        self._runtime = runtime
         self._program = compiler or iree_compiler.installed_program()
         self._in_process = log is not None and not compiler
         self._compiler: iree_compiler.Compiler = (
@@ -91,7 +96,10 @@ class IreeTarget(Target):
             raise BatchFailure(batches.positions_blamed(log), early=bool(step.stop)) from None
 
     def load(self, binary: Binary, module: Module) -> FlatFunction:
-        function = iree_runtime.load(binary, self._device, module.parameters)
+        if self._runtime:
+            function: FlatFunction = partial(self._call_program, binary, module)
+        else:
+            function = iree_runtime.load(binary, self._device, module.parameters)
         retyped = self._retyping(module)
         if not retyped:
             return function
@@ -104,6 +112,24 @@ class IreeTarget(Target):
             return outputs
 
         return call
+
+    def _call_program(self, binary: Binary, module: Module, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        with tempfile.TemporaryDirectory() as folder:
+            return run_module.call(self.program_call(binary, module, inputs, Path(folder)), Path(folder))
+
+    def program_call(
+        self, binary: Binary, module: Module, inputs: Sequence[np.ndarray], folder: Path
+    ) -> list[str]:
+        """The `iree-run-module` command for a compiled module. Writes the inputs to `folder`."""
+        if not (stock := self.run_command(folder, replace(module, entry=binary.entry), inputs, [])):
+            message = "iree-run-module cannot take these arguments"
+            raise Failure(message, message, Outcome.UNSUPPORTED)
+        program = self._runtime or iree_compiler.installed_program("iree-run-module")
+        return [
+            program,
+            f"--module={binary.path}",
+            *(word for word in stock[1:] if not word.startswith("--module=")),
+        ]
 
     def _retyping(self, module: Module) -> dict[np.dtype, np.dtype]:
         """Flags such as demoting i64 change the entry function's own types, so its caller has to follow.
@@ -129,7 +155,11 @@ class IreeTarget(Target):
     def run_command(
         self, folder: Path, module: Module, inputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]
     ) -> list[str]:
-        command = ["iree-run-module", f"--module={folder / 'module.vmfb'}", f"--device={self._device}"]
+        command = [
+            self._runtime or "iree-run-module",
+            f"--module={folder / 'module.vmfb'}",
+            f"--device={self._device}",
+        ]
         command.append(f"--function={module.entry}")
         for scope, archive in module.parameters:
             command.append(f"--parameters={scope}={archive}" if scope else f"--parameters={archive}")

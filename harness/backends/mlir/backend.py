@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Self
 
 from harness.backends.mlir.base import Module, Target
 from harness.core.backend import Backend, Binary, Function, Repro
+from harness.core.bisection import Bisector
 from harness.core.case import Data, Model
 from harness.core.errors import UsageError
 from harness.core.failure import Failure
@@ -21,6 +22,7 @@ from harness.core.schema import Count, Table, checked_values, choose, read_toml
 from harness.core.toolchain import current_architecture
 
 if TYPE_CHECKING:
+    from harness.backends.iree.target import IreeTarget
     from harness.lowering import Profile
 
 FRONTENDS = ("native", "upstream", "torch-mlir-linalg", "torch-mlir-tosa", "torch-mlir-stablehlo")
@@ -36,6 +38,7 @@ class MlirBackend(Backend):
     profile: str = "default"
     without: tuple[str, ...] = ()  # workarounds of the lowering that are switched off
     opset_version: Count = 0  # `iree-import-onnx --opset-version`, for the upstream frontend
+    runtime: str = ""  # an `iree-run-module` to run in place of the installed library
 
     takes = ("onnx", "torch", "mlir")
 
@@ -50,13 +53,15 @@ class MlirBackend(Backend):
             backend = replace(
                 backend, device=target.get("device", ""), profile=target.get("profile", "default")
             )
-        if "compiler" in given:
-            given["compiler"] = _find_compiler(given["compiler"], folder, where)
+        for key in given.keys() & {"compiler", "runtime"}:
+            given[key] = _find_program(key, given[key], folder, where)
         given["flags"] = overridden(backend.flags, given.get("flags", ()))
         given["without"] = (*backend.without, *given.get("without", ()))
         backend = replace(backend, **given)
         choose(backend.frontend, FRONTENDS, "frontend", where)
-        if backend.target == "jit" and (backend.flags or backend.compiler or backend.frontend == "upstream"):
+        if backend.target == "jit" and (
+            backend.flags or backend.programs() or backend.frontend == "upstream"
+        ):
             raise UsageError(f"{where}: the jit target takes no flags, no compiler and no upstream frontend")
         return backend
 
@@ -79,6 +84,7 @@ class MlirBackend(Backend):
     def details(self) -> dict[str, str]:
         return {
             "compiler": self.compiler,
+            "runtime": self.runtime,
             "flags": " ".join(self.all_flags),
             "device": self.device,
             "profile": self.profile if self.frontend == "native" else "",
@@ -91,7 +97,7 @@ class MlirBackend(Backend):
             frontend.append("without workarounds")
         if self.opset_version:
             frontend.append(f"at opset {self.opset_version}")
-        target = [self.target, *self.flags, self.compiler]
+        target = [self.target, *self.flags, *map(str, self.programs())]
         return {"frontend": " ".join(frontend), "target": " ".join(target).strip()}
 
     def family(self) -> str:
@@ -105,10 +111,10 @@ class MlirBackend(Backend):
         return ("harness.backends.mlir.frontends",)
 
     def programs(self) -> Sequence[Path]:
-        return [Path(self.compiler)] if self.compiler else []
+        return [Path(program) for program in (self.compiler, self.runtime) if program]
 
     def cannot_run(self) -> str:
-        if not self.device:
+        if not self.device or self.runtime:
             return ""
         from harness.formats.mlir.iree_runtime import absent_device
 
@@ -122,11 +128,19 @@ class MlirBackend(Backend):
 
             self._target = JitTarget()
         else:
-            from harness.backends.iree.target import IreeTarget
-
-            self._target = IreeTarget(self.all_flags, self.compiler, self.device, log)
+            self._target = self.iree_target(log)
         if self.frontend == "native":
             self.lowering_profile()
+
+    def iree_target(self, log: Path | None) -> IreeTarget:
+        from harness.backends.iree.target import IreeTarget
+
+        return IreeTarget(self.all_flags, self.compiler, self.device, log, self.runtime)
+
+    def bisector(self) -> Bisector | None:
+        from harness.backends.iree.bisector import IreeBisector
+
+        return None if self.target == "jit" else IreeBisector(self)
 
     def lowering_profile(self) -> Profile:
         from harness.lowering import Profile
@@ -196,11 +210,11 @@ def _targets() -> dict[str, Table]:
     return read_toml(Path(__file__).with_name("targets.toml"))
 
 
-def _find_compiler(spec: str, folder: Path, where: str) -> str:
+def _find_program(key: str, spec: str, folder: Path, where: str) -> str:
     beside = folder / Path(spec).expanduser()
     found = str(beside) if beside.is_file() else shutil.which(spec)
     if found is None:
-        raise UsageError(f"{where}: compiler '{spec}' is not there")
+        raise UsageError(f"{where}: {key} '{spec}' is not there")
     if not os.access(found, os.X_OK):
-        raise UsageError(f"{where}: compiler '{found}' is not executable")
+        raise UsageError(f"{where}: {key} '{found}' is not executable")
     return os.path.abspath(found)

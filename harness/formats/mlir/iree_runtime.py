@@ -56,7 +56,7 @@ def load(
         archives = [rt.create_io_parameters_module(_instance(), *providers)] if providers else []
         context = rt.VmContext(_instance(), [rt.create_hal_module(_instance(), device), *archives, module])
     except (RuntimeError, ValueError, IndexError) as error:
-        raise _failure(error) from error
+        raise runtime_failure(str(error)) from error
     function = module.lookup_function(binary.entry)
     if function is None:
         raise Failure("no entry function", f"the compiled module has no function '{binary.entry}'")
@@ -74,7 +74,7 @@ def load(
             context.invoke(function, arguments, results)
             return [_to_host(results.get_variant(i), device) for i in range(len(results))]
         except (RuntimeError, ValueError, IndexError) as error:
-            raise _failure(error) from error
+            raise runtime_failure(str(error)) from error
 
     return call
 
@@ -139,6 +139,6 @@ def _gist(message: str) -> str:
     return generalise(f"{status[1]}: {status[2]}" if status else message)
 
 
-def _failure(error: Exception) -> Failure:
-    outcome = Outcome.OUT_OF_MEMORY if says_out_of_memory(str(error)) else Outcome.ERROR
-    return Failure(_gist(str(error)), shorten(str(error)), outcome)
+def runtime_failure(message: str) -> Failure:
+    outcome = Outcome.OUT_OF_MEMORY if says_out_of_memory(message) else Outcome.ERROR
+    return Failure(_gist(message), shorten(message), outcome)

@@ -33,7 +33,9 @@ def parse(path: Path, context: ir.Context | None = None) -> ir.Module:
 def as_text(path: Path) -> str:
     """With locations, so that a compiler's errors name the model's nodes."""
     module = parse(path)
-    return str(module.operation.get_asm(enable_debug_info=True, **NOTHING_ELIDED))
+    text = str(module.operation.get_asm(enable_debug_info=True, **NOTHING_ELIDED))
+    # Older releases of IREE, such as 3.8, write a module that cannot be loaded if a location's name is empty.
+    return text.replace('loc("")', "loc(unknown)")
 
 
 def portable_copy(source: Path, folder: Path) -> Path:
