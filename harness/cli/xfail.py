@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.core import text
 from harness.core.errors import UsageError
 from harness.core.files import write_atomically
-from harness.core.nights import read_runs
+from harness.core.nights import read_nights
 from harness.core.results import Run
 from harness.xfail.update import ListUpdate, plan_updates
 
@@ -35,10 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    runs = read_runs(args.runs)
+    nights = list(read_nights(args.runs))
+    runs = [run for night in nights for run in night.runs]
     for run in runs:
         if args.prune and not run.info.finished:
             raise UsageError(f"{run.folder} stopped early, so --prune would remove cases that still exist.")
+    if args.prune and (gap := next(nights[-1].gaps(), None)):
+        raise UsageError(f"{gap} So --prune would remove cases that still exist.")
     updates = plan_updates(
         runs,
         lambda run, suite: args.xfail_dir or _default_folder(run, suite),

@@ -7,11 +7,18 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from harness.core.night import Key
-from harness.core.results import Cause, Outcome, Result
+from harness.core.night import Key, key_of
+from harness.core.results import Cause, Outcome, Result, Stage
 from harness.core.toolchain import COMPILER_PACKAGE
-from harness.report.changes import Change, Kind
-from harness.report.history import OF_A_CONFIG, OWN_COMPILER, History, NightSummary, version_changes
+from harness.report.changes import Change, Kind, would_show
+from harness.report.history import (
+    OF_A_CONFIG,
+    OWN_COMPILER,
+    History,
+    NightSummary,
+    version_changes,
+    with_ends,
+)
 from harness.report.totals import stable_id
 
 
@@ -62,20 +69,43 @@ def _ops(history: History, key: Key) -> int:
 
 
 def _next_step(failure: Result, group: ChangeGroup, history: History) -> tuple[str, str]:
+    """The command that narrows the failure down furthest, and what it finds."""
+    if failure.stage in (Stage.LOAD, Stage.REFERENCE):
+        return "", ""  # no compiler has seen the case
     case, config, options = _as_typed(failure)
-    out = ["--out", f"reports/bisect-{group.id}"]
-    good, bad = (night.versions.get(COMPILER_PACKAGE, "") for night in (group.before, group.night))
+
+    def bisect(*search: str) -> str:
+        return shlex.join(
+            ["harness", "bisect", case, *search, *options, "--out", f"reports/bisect-{group.id}"]
+        )
+
     own = history.configs.get(failure.config)
-    whole_backend = own and own.get("frontend") == own.get("target")
-    released = not whole_backend and OWN_COMPILER + failure.config not in group.night.versions
-    if released and good and bad and good != bad and "," not in good + bad:  # a comma: the shards differ
-        words = ["harness", "bisect", case, "--good", good, "--bad", bad, "-c", config, *options, *out]
-        return shlex.join(words), "Find the release that did it"
-    if peer := _passing_peer(failure, history):
-        words = ["harness", "bisect", case, "--good", _as_typed(peer)[1], "--bad", config, *options, *out]
-        return shlex.join(words), f"It passes on {peer.config}. Find the flags that break it"
-    words = ["harness", "triage", case, "-c", config, *options]
-    return shlex.join(words), "There are no two releases or configs for harness bisect to search. Find the op"
+    if not own or own.get("frontend") != own.get("target"):  # else it is a backend with no flags or passes
+        if releases := _releases(failure, group, history):
+            return bisect(
+                "--good", releases[0], "--bad", releases[1], "-c", config
+            ), "Find the release that did it"
+        if peer := _passing_peer(failure, history):
+            search = ("--good", _as_typed(peer)[1], "--bad", config)
+            return bisect(*search), f"It passes on {peer.config}. Find the flags that break it"
+        in_a_pass = failure.stage == Stage.COMPILE and failure.outcome in (Outcome.ERROR, Outcome.CRASH)
+        if in_a_pass or failure.stage in (Stage.RUN, Stage.COMPARE):
+            return bisect("-c", config), "Find the compiler pass where it goes wrong"
+    return shlex.join(["harness", "triage", case, "-c", config, *options]), "Reduce it to the op"
+
+
+def _releases(failure: Result, group: ChangeGroup, history: History) -> tuple[str, str] | None:
+    """The compiler's release when the case last worked, and when this failure began, if they differ."""
+    spans = with_ends(history.spans[key_of(failure)], len(history.nights))
+    worked = [
+        last for _, last, state in spans if isinstance(state, Cause) and would_show(state, Cause.of(failure))
+    ]
+    if not worked or OWN_COMPILER + failure.config in group.night.versions:
+        return None
+    good, bad = (night.versions.get(COMPILER_PACKAGE) for night in (history.nights[worked[-1]], group.night))
+    return (
+        (good, bad) if good and bad and good != bad and "," not in good + bad else None
+    )  # "," joins shards'
 
 
 def _passing_peer(failure: Result, history: History) -> Result | None:

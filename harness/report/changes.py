@@ -47,14 +47,14 @@ def kind_of(old: Cause, new: Cause) -> Kind | None:
     """None where nothing changed, or one side did not get far enough to tell."""
     if old.outcome.failed and new.outcome.failed:
         return Kind.CHANGED if old != new else None
-    if new.outcome.failed and _would_show(old, new):
+    if new.outcome.failed and would_show(old, new):
         return Kind.BROKE
-    if old.outcome.failed and _would_show(new, old):
+    if old.outcome.failed and would_show(new, old):
         return Kind.FIXED
     return None
 
 
-def _would_show(success: Cause, failure: Cause) -> bool:
+def would_show(success: Cause, failure: Cause) -> bool:
     """A case that was only compiled may have had the same fault, unseen."""
     return success.outcome == Outcome.PASS or (
         success.outcome == Outcome.COMPILED and failure.stage not in (Stage.RUN, Stage.COMPARE)

@@ -15,12 +15,13 @@ from harness.core.night import Brief, Key, Night
 from harness.core.results import Cause, Outcome, Result, Run, read_run
 from harness.report.totals import pass_rate
 
+PAUSE_NIGHTS = 7  # for which a whole suite may not run on a config, before its cases count as removed
 # How the names of versions start that belong to one config, whose name follows.
 DEFINITION, OWN_COMPILER = OF_A_CONFIG = ("config ", "compiler of ")
 
 
 class Absence(StrEnum):
-    NOT_RUN = "not run"  # the night is incomplete
+    NOT_RUN = "not run"  # the night is incomplete, or did not have the suite on this config
     REMOVED = "removed"
 
 
@@ -107,12 +108,17 @@ class History:
     def _removed(self, night: Night, absent: set[Key], origins: dict[Key, Origin]) -> set[Key]:
         whole = [run for run in night.runs if run.info.finished and not _is_rerun(run)]
         if len(whole) == len(night.runs) and not any(night.gaps()):
-            return absent
+            ran = {(result.suite, result.config) for result in night.results.values()}
+            return {key for key in absent if (self.results[key].suite, key[1]) in ran or self._overdue(key)}
         # A case may be in the missing shard, unless its own is here and the cases were dealt as before.
         if any(key not in self.origins or self.origins[key].part != new.part for key, new in origins.items()):
             return set()
         parts = {night.part(run) for run in whole} - {"."}
         return {key for key in absent if self.origins[key].part in parts}
+
+    def _overdue(self, key: Key) -> bool:
+        night, state = self.spans[key][-1]
+        return state == Absence.NOT_RUN and len(self.nights) - night >= PAUSE_NIGHTS
 
     def _add_summary(self, night: Night) -> None:
         outcomes = Counter(map(attrgetter("suite", "config", "outcome"), night.results.values()))

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from sample_runs import info, result, write_run
 
+from harness import cli
 from harness.core.errors import UsageError
 from harness.core.night import Night
 from harness.core.nights import read_last_night, read_nights, read_runs
@@ -115,7 +116,11 @@ def night(number, results, **fields):
 def history(story):
     """A letter of OUTCOMES a night; "-" if the case is not there, "?" if the run stopped before it."""
     return History(
-        night(number, [result("a", OUTCOMES[letter])] if letter in OUTCOMES else [], finished=letter != "?")
+        night(
+            number,
+            [result("z")] + ([result("a", OUTCOMES[letter])] if letter in OUTCOMES else []),
+            finished=letter != "?",
+        )
         for number, letter in enumerate(story)
     )
 
@@ -170,6 +175,15 @@ def test_a_result_that_fills_a_gap_is_read_in_full(tmp_path):
     assert list(History(read_nights([tmp_path], brief=True)).results.values()) == [result("a"), old]
 
 
+@pytest.mark.parametrize(("pause", "kept"), [(7, True), (8, False)])
+def test_a_weekly_suite_is_not_removed_in_between(pause, kept):
+    nights = [
+        night(0, [result("a"), result("b", suite="weekly")]),
+        *(night(n + 1, [result("a")]) for n in range(pause)),
+    ]
+    assert (("weekly/b", "native-cpu") in History(nights).results) == kept
+
+
 def test_a_rerun_of_the_failures_removes_nothing():
     rerun = night(2, [result("b")], command=["harness", "run", "--failed-in", "n1"])
     changes = find_changes(History([night(1, [result("a"), result("b", "error")]), rerun]))
@@ -177,20 +191,38 @@ def test_a_rerun_of_the_failures_removes_nothing():
 
 
 @pytest.mark.parametrize(
-    ("peer", "command"),
+    ("story", "releases", "target", "command"),
     [
-        ("cpu", "harness bisect 'ops/a b' --good plain --bad fast --out reports/bisect-"),
-        ("vmvx", "harness triage 'ops/a b' -c fast"),
+        ("pe", "12", "cpu-o3", "bisect 'ops/a b' --good 3.1 --bad 3.2 -c fast --out reports/bisect-"),
+        ("pec", "123", "cpu-o3", "bisect 'ops/a b' --good 3.1 --bad 3.3 -c fast --out"),
+        ("pe", "11", "cpu-o3", "bisect 'ops/a b' --good plain --bad fast --out"),
+        ("ec", "12", "vmvx", "bisect 'ops/a b' -c fast --out"),
+        ("pt", "11", "vmvx", "triage 'ops/a b' -c fast"),
+        ("pe", "12", "f", "triage 'ops/a b' -c fast"),
     ],
 )
-def test_with_no_new_release_the_command_searches_the_flags_or_the_ops(peer, command):
-    configs = {"fast": {"frontend": "f", "target": "cpu-o3"}, "plain": {"frontend": "f", "target": peer}}
+def test_the_command_searches_the_releases_the_flags_the_passes_or_the_ops(story, releases, target, command):
+    configs = {"fast": {"frontend": "f", "target": target}, "plain": {"frontend": "f", "target": "cpu"}}
     nights = History(
-        night(number, [result("a b", outcome, config="fast"), result("a b", config="plain")], configs=configs)
-        for number, outcome in enumerate(["pass", "error"])
+        night(
+            number,
+            [result("a b", OUTCOMES[letter], config="fast"), result("a b", config="plain")],
+            configs=configs,
+            toolchain={"iree-base-compiler": f"3.{releases[number]}"},
+        )
+        for number, letter in enumerate(story)
     )
     (group,) = group_changes(find_changes(nights), nights)
-    assert group.command.startswith(command)
+    assert group.command.startswith(f"harness {command}")
+
+
+def test_xfail_update_reads_nights_and_prunes_only_by_a_whole_one(tmp_path, capsys):
+    write_run(tmp_path / "runs" / "x" / "s1", [result("a", "error")], shard="1/2")
+    update = ["xfail", "update", str(tmp_path / "runs"), "--xfail-dir", str(tmp_path)]
+    assert cli.main([*update, "--prune"]) == 2
+    assert "Only 1 of 2 shards" in capsys.readouterr().err
+    assert cli.main(update) == 0
+    assert '"a"' in (tmp_path / "ops" / "native-cpu.toml").read_text()
 
 
 def test_more_nights_add_neither_spans_nor_points():
