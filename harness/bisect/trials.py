@@ -26,7 +26,9 @@ def judge(result: Result, failure: Result) -> Answer:
         cleared = result.outcome == Outcome.PASS or (result.outcome == Outcome.COMPILED and before_run)
         return Answer.GOOD if cleared else Answer.SKIP
     got, wanted = fault_of(result), fault_of(failure)
-    same_words = (got.signal, got.reason) == (wanted.signal, wanted.reason)
+    # Passes are renamed, and some records have the signature and not its parts.
+    words = [(fault.op, fault.signal, fault.reason) for fault in (got, wanted)]
+    same_words = words[0] == words[1] or got.signature == wanted.signature
     same_place = bool(wanted.pass_name and wanted.ops) and (got.pass_name, got.ops) == (
         wanted.pass_name,
         wanted.ops,
