@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
 from harness.core.bisection import Bisector
-from harness.core.case import Data, Model
+from harness.core.case import Data, DataSet, Model
 from harness.core.failure import Failure
 from harness.core.schema import Table, checked_values, validate
 
@@ -134,6 +134,8 @@ class Backend(ABC):
         self, imported: Any, folder: Path, inputs: Sequence[Data] | None, expected: Sequence[Data] | None
     ) -> list[list[str]]:
         """Writes files in `folder`, and gives the stock commands for them. Called for each data set."""
+        if isinstance(imported, Model):
+            imported.save(folder, [] if inputs is None else [DataSet(inputs, expected)])
         return []
 
     def dump_ir(self, folder: Path) -> None:

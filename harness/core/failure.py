@@ -22,6 +22,7 @@ _NO_MEMORY = re.compile(
     r"|RESOURCE_EXHAUSTED.*(?:alloc|memory)",
     re.IGNORECASE,
 )
+_LACKING = re.compile(r"\bunsupported\b|(?:\bnot|n't) (?:yet )?(?:support|implement)", re.IGNORECASE)
 
 
 class Outcome(StrEnum):
@@ -133,9 +134,14 @@ def says_out_of_memory(text: str) -> bool:
     return _NO_MEMORY.search(text) is not None
 
 
+def says_unsupported(text: str) -> bool:
+    """Whether a runtime's own message says that it lacks something, and not that something went wrong."""
+    return _LACKING.search(text) is not None
+
+
 def death(exit_code: int, log: str) -> Failure:
     """The failure of a process that ended by itself. A negative code is a signal."""
-    how = _signal_name(-exit_code) if exit_code < 0 else f"exit status {exit_code}"
+    how = signal_name(-exit_code) if exit_code < 0 else f"exit status {exit_code}"
     tail = shorten(log[-_LOG_TAIL:])
     if says_out_of_memory(log):
         return out_of_memory(f"an allocation failed ({how})\n{tail}")
@@ -173,7 +179,7 @@ def _starts_with_file(message: str) -> bool:
     return bool(separator) and ("/" in start or "\\" in start or "." in start[-8:])
 
 
-def _signal_name(number: int) -> str:
+def signal_name(number: int) -> str:
     try:
         return signal.Signals(number).name
     except ValueError:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from harness.backends.mlir.base import Module, Target
+from harness.backends.programs import find_program
 from harness.core.backend import Backend, Binary, Function, Repro
 from harness.core.bisection import Bisector
 from harness.core.case import Data, Model
@@ -54,7 +53,7 @@ class MlirBackend(Backend):
                 backend, device=target.get("device", ""), profile=target.get("profile", "default")
             )
         for key in given.keys() & {"compiler", "runtime"}:
-            given[key] = _find_program(key, given[key], folder, where)
+            given[key] = find_program(given[key], folder, f"{where}: {key}")
         given["flags"] = overridden(backend.flags, given.get("flags", ()))
         given["without"] = (*backend.without, *given.get("without", ()))
         backend = replace(backend, **given)
@@ -208,13 +207,3 @@ def overridden(flags: Sequence[str], later: Sequence[str]) -> tuple[str, ...]:
 @cache
 def _targets() -> dict[str, Table]:
     return read_toml(Path(__file__).with_name("targets.toml"))
-
-
-def _find_program(key: str, spec: str, folder: Path, where: str) -> str:
-    beside = folder / Path(spec).expanduser()
-    found = str(beside) if beside.is_file() else shutil.which(spec)
-    if found is None:
-        raise UsageError(f"{where}: {key} '{spec}' is not there")
-    if not os.access(found, os.X_OK):
-        raise UsageError(f"{where}: {key} '{found}' is not executable")
-    return os.path.abspath(found)

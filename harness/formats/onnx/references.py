@@ -29,6 +29,21 @@ def references(model: OnnxModel, advice: str = "") -> list[Reference]:
     return found[::-1] if fourier else found
 
 
+def onnxruntime_session(model: OnnxModel, *, optimised: bool) -> Any:
+    """On one thread, as threads change the order of sums."""
+    import onnxruntime
+
+    options, levels = onnxruntime.SessionOptions(), onnxruntime.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimised else levels.ORT_DISABLE_ALL
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    if model.folder is not None:
+        key = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(key, str(model.folder))
+    serialised = model.proto.SerializeToString()
+    return onnxruntime.InferenceSession(serialised, options, providers=["CPUExecutionProvider"])
+
+
 class _Engines:
     def __init__(self, model: OnnxModel, advice: str) -> None:
         self.model = model
@@ -38,18 +53,8 @@ class _Engines:
 
     @cached_property
     def session(self) -> Any:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        # Fusions change the arithmetic, and threads the order of sums.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4
-        if self.model.path is not None:
-            folder = str(self.model.path.parent)
-            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
-        serialised = self.model.proto.SerializeToString()
-        return onnxruntime.InferenceSession(serialised, options, providers=["CPUExecutionProvider"])
+        # Fusions change the arithmetic.
+        return onnxruntime_session(self.model, optimised=False)
 
     @cached_property
     def evaluator(self) -> Any:
