@@ -57,9 +57,9 @@ class CommandBackend(Backend):
         return model
 
     def compile(self, imported: OnnxModel, folder: Path) -> Function:
-        imported.save(folder, ())  # a copy, as the expected outputs may lie beside the original
+        model = imported.write(folder)  # a copy, as the expected outputs may lie beside the original
         types = [value.type.tensor_type.elem_type for value in imported.proto.graph.output]
-        return partial(self._call, folder / "model.onnx", types)
+        return partial(self._call, model, types)
 
     def _call(self, model: Path, output_types: Sequence[int], inputs: Sequence[Data]) -> list[Data]:
         """In new folders each time, so that no file of an earlier call can be taken for an answer."""
@@ -91,7 +91,7 @@ class CommandBackend(Backend):
         from harness.backends import npy_files
 
         if not (folder / "model.onnx").exists():
-            imported.save(folder, ())
+            imported.write(folder)
         if inputs is None:
             return []
         npy_files.write(folder / "inputs", "input", inputs)

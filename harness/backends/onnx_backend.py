@@ -50,11 +50,7 @@ class OnnxApiBackend(Backend):
             raise UsageError(f"'{self.module}' has no function prepare(model), so it is no ONNX backend")
 
     def compile(self, imported: OnnxModel, folder: Path) -> Function:
-        import onnx
-
-        proto, outputs = copy.deepcopy(imported.proto), [value.name for value in imported.proto.graph.output]
-        if imported.folder:
-            onnx.load_external_data_for_model(proto, str(imported.folder))
+        proto, outputs = imported.whole(), [value.name for value in imported.proto.graph.output]
         with _refusals():
             if hasattr(self._api, "is_compatible") and not self._api.is_compatible(proto):
                 raise Failure("not compatible", "is_compatible(model) is false", Outcome.UNSUPPORTED)
@@ -62,7 +58,7 @@ class OnnxApiBackend(Backend):
 
         def run(inputs: Sequence[Data]) -> list[Data]:
             with _refusals():
-                return _as_data(prepared.run(list(inputs)), outputs)
+                return _as_data(prepared.run(list(imported.feeds(inputs).values())), outputs)
 
         return run
 

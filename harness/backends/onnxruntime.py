@@ -57,10 +57,9 @@ class OnnxRuntimeBackend(Backend):
             session = onnxruntime_session(imported, optimised=True)
         except Exception as error:
             raise _failure(error) from None
-        names = imported.input_names
 
         def run(inputs: Sequence[Data]) -> list[Data]:
-            feeds = {name: value for name, value in zip(names, inputs, strict=True) if value is not None}
+            feeds = {name: value for name, value in imported.feeds(inputs).items() if value is not None}
             try:
                 return _run(session, feeds)
             except Exception as error:
@@ -91,7 +90,7 @@ def _to_value(array: Any) -> Any:
 
     from harness.formats.onnx.packed import packed
 
-    if isinstance(array, list) or array.dtype == object:
+    if isinstance(array, list | dict) or array.dtype == object:
         raise _no_way()
     value = OrtValue.ortvalue_from_shape_and_type(array.shape, int(np_dtype_to_tensor_dtype(array.dtype)))
     raw = packed(array)

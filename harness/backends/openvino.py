@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from harness.core.backend import Backend, Function
 from harness.core.case import Data
-from harness.core.failure import Failure, Outcome
+from harness.core.failure import Failure, Kind, Outcome, failure_from, says_out_of_memory, says_unsupported
 from harness.core.text import generalise, shorten
 
 if TYPE_CHECKING:
@@ -66,11 +67,9 @@ class OpenVinoBackend(Backend):
         self._core = import_openvino().Core()
 
     def compile(self, imported: OnnxModel, folder: Path) -> Function:
-        imported.save(folder, ())  # only from a file does it find external data
+        file = imported.write(folder)  # only from a file does it find external data
         try:
-            compiled = self._core.compile_model(
-                self._core.read_model(folder / "model.onnx"), "CPU", _PROPERTIES
-            )
+            compiled = self._core.compile_model(self._core.read_model(file), "CPU", _PROPERTIES)
         except Exception as error:
             raise _failure(error) from None
         names = imported.input_names

@@ -40,6 +40,31 @@ class OnnxModel(Model):
         """Where its external data lies."""
         return self.path.parent if self.path else None
 
+    def feeds(self, inputs: Sequence[Data]) -> dict[str, Any]:
+        """The inputs by name, as ONNX runtimes take them: a map is a dict."""
+        from harness.formats.onnx.graphs import runtime_inputs
+        from harness.formats.onnx.values import to_feed
+
+        pairs = zip(runtime_inputs(self.proto.graph), inputs, strict=True)
+        return {declared.name: to_feed(value, declared) for declared, value in pairs}
+
+    def whole(self) -> onnx.ModelProto:
+        """A copy of the proto with its external data loaded."""
+        import onnx
+
+        from harness.formats.onnx.graphs import copied
+
+        proto = copied(self.proto)
+        if self.folder:
+            onnx.load_external_data_for_model(proto, str(self.folder))
+        return proto
+
+    def write(self, folder: Path) -> Path:
+        """Writes `model.onnx` in `folder`, with any external data beside it, and gives its path."""
+        from harness.formats.onnx.folders import write_case_folder
+
+        return write_case_folder(folder, self.proto, base_dir=self.folder) / "model.onnx"
+
     def lower(self, profile: Any) -> Any:
         from harness.lowering import Refusal, Unsupported, lower_onnx
 
