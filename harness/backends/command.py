@@ -18,7 +18,7 @@ from harness.core.case import Data
 from harness.core.errors import SkipCase, UsageError
 from harness.core.failure import Failure, Kind, Outcome, signal_name
 from harness.core.schema import Table
-from harness.core.text import generalise, shorten
+from harness.core.text import shorten
 
 if TYPE_CHECKING:
     from harness.formats.onnx.model import OnnxModel
@@ -57,25 +57,25 @@ class CommandBackend(Backend):
         return model
 
     def compile(self, imported: OnnxModel, folder: Path) -> Function:
-        model = imported.write(folder)  # a copy, as the expected outputs may lie beside the original
-        types = [value.type.tensor_type.elem_type for value in imported.proto.graph.output]
-        return partial(self._call, model, types)
+        file = imported.write(folder)  # a copy, as the expected outputs may lie beside the original
+        return partial(self._call, imported, file)
 
-    def _call(self, model: Path, output_types: Sequence[int], inputs: Sequence[Data]) -> list[Data]:
+    def _call(self, model: OnnxModel, file: Path, inputs: Sequence[Data]) -> list[Data]:
         """In new folders each time, so that no file of an earlier call can be taken for an answer."""
         from harness.backends import npy_files
 
-        with tempfile.TemporaryDirectory(dir=model.parent.parent, ignore_cleanup_errors=True) as name:
+        with tempfile.TemporaryDirectory(dir=file.parent.parent, ignore_cleanup_errors=True) as name:
             folder = Path(name)
             npy_files.write(folder / "inputs", "input", inputs)
             (folder / "outputs").mkdir()
             # Files and not pipes, which a process left in the background would hold open.
             with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
-                words = self._words(model, folder)
+                words = self._words(file, folder)
                 code = subprocess.call(words, stdin=subprocess.DEVNULL, stdout=out, stderr=errors)
                 if code:
-                    raise _failure(code, _tail(out), _tail(errors))
-            return npy_files.read_outputs(folder / "outputs", output_types)
+                    raise _failure(code, _tail(out), _tail(errors), model)
+            types = [value.type.tensor_type.elem_type for value in model.proto.graph.output]
+            return npy_files.read_outputs(folder / "outputs", types)
 
     def _words(self, model: Path, folder: Path) -> list[str]:
         paths = {"model": model, "inputs": folder / "inputs", "outputs": folder / "outputs"}
@@ -112,9 +112,9 @@ def _tail(log: IO[bytes]) -> str:
     return log.read().decode(errors="replace").strip()
 
 
-def _failure(code: int, output: str, errors: str) -> Failure:
+def _failure(code: int, output: str, errors: str, model: OnnxModel) -> Failure:
     """The last line of standard error tells causes apart. Standard output is only shown."""
     how = signal_name(-code) if code < 0 else f"exit status {code}"
-    reason = generalise(errors.rpartition("\n")[2], keep_quoted=False)
+    reason = model.reason_in(errors.rpartition("\n")[2])
     message = shorten("\n".join(filter(None, (f"the command ended with {how}", output, errors))))
     return Failure(reason, message, Outcome.CRASH if code < 0 else Outcome.ERROR, kind=Kind.DEATH, signal=how)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from harness.core.backend import Backend, Function
 from harness.core.case import Data
 from harness.core.failure import Failure, Kind, Outcome, failure_from, says_out_of_memory, says_unsupported
-from harness.core.text import generalise, shorten
+from harness.core.text import shorten
 
 if TYPE_CHECKING:
     from harness.formats.onnx.model import OnnxModel
@@ -43,7 +43,7 @@ _CHECK = re.compile(r"Check '.*' failed")
 _PREAMBLE = re.compile(
     r"^(?:Exception from |Check '|While validating |FrontEnd API failed with |Loading input model).*", re.M
 )
-_NODE_NAME = re.compile(r"\.? Operation name: .*| with name '.*?'| for \S+ node(?= has been)")
+_NODE = re.compile(r"\.? (?:Operation )?name: .*| with name '.*?'| for \S+ node(?= has been)| node: opset.*")
 
 
 def import_openvino() -> Any:
@@ -71,27 +71,32 @@ class OpenVinoBackend(Backend):
         try:
             compiled = self._core.compile_model(self._core.read_model(file), "CPU", _PROPERTIES)
         except Exception as error:
-            raise _failure(error) from None
-        names = imported.input_names
-        return lambda values: _run(compiled, dict(zip(names, values, strict=True)))
+            raise _failure(error, imported) from None
+        positions = [_position(port.names, imported) for port in compiled.inputs]
+
+        def run(inputs: Sequence[Data]) -> list[Data]:
+            request = compiled.create_infer_request()
+            try:
+                for port, position in zip(compiled.inputs, positions, strict=True):
+                    request.set_tensor(port, _to_tensor(inputs[position]))
+                request.start_async()  # `infer` would also convert the outputs, and lose narrow types
+                request.wait()
+            except RuntimeError as error:
+                raise _failure(error, imported) from None
+            return [_from_tensor(tensor) for tensor in request.output_tensors]
+
+        return run
 
 
-def _run(compiled: Any, feeds: Mapping[str, Data]) -> list[Data]:
-    request = compiled.create_infer_request()
-    try:
-        for port in compiled.inputs:
-            request.set_tensor(port, _to_tensor(feeds[_input_name(port, feeds)]))
-        request.start_async()  # `infer` would also convert the outputs, and loses narrow types
-        request.wait()
-    except RuntimeError as error:
-        raise _failure(error) from None
-    return [_from_tensor(tensor) for tensor in request.output_tensors]
-
-
-def _input_name(port: Any, feeds: Mapping[str, Data]) -> str:
-    """It drops the inputs that nothing reads, so positions do not match."""
-    [name] = port.names & feeds.keys() or {port.node.friendly_name}
-    return name
+def _position(names: set[str], model: OnnxModel) -> int:
+    """Which of the model's inputs a port is. OpenVINO drops those that it does not need, and renames one
+    after the result of a node that it takes for an identity, such as Dropout."""
+    inputs = model.input_names
+    for node in reversed(model.proto.graph.node):
+        if names.isdisjoint(inputs) and not names.isdisjoint(node.output):
+            names = set(node.input[:1])
+    [name] = names.intersection(inputs)
+    return inputs.index(name)
 
 
 def _to_tensor(value: Data) -> Any:
@@ -131,13 +136,17 @@ def _from_tensor(tensor: Any) -> Data:
     return tensor.data.copy()
 
 
-def _failure(error: Exception) -> Failure:
+def _failure(error: Exception, model: OnnxModel) -> Failure:
     text = str(error)
     if says_out_of_memory(text):
         return failure_from(error)
     message = shorten(text)
     if lacking := _NO_RULE.search(text):
-        ops = tuple(dict.fromkeys(re.sub(r"^ai\.onnx\.\w+\.|-\d+$", "", op) for op in lacking[1].split(", ")))
+        ops = tuple(
+            dict.fromkeys(
+                re.sub(r"^ai\.onnx\.[\w.]+\.|^util::|-\d+$", "", op) for op in lacking[1].split(", ")
+            )
+        )
         return Failure(
             "no conversion rule", message, Outcome.UNSUPPORTED, kind=Kind.NO_LOWERING, op=ops[0], ops=ops
         )
@@ -146,6 +155,6 @@ def _failure(error: Exception) -> Failure:
         op, cause = failed[1], failed[2]
     lines = (line for line in _PREAMBLE.sub("", cause).splitlines() if line.strip())
     check = _CHECK.search(cause)
-    reason = generalise(_NODE_NAME.sub("", next(lines, check[0] if check else "")), keep_quoted=False)
+    reason = model.reason_in(_NODE.sub("", next(lines, check[0] if check else "")))
     outcome = Outcome.UNSUPPORTED if says_unsupported(reason) else Outcome.ERROR
     return Failure(reason, message, outcome, kind=Kind.DIAGNOSTIC, op=op)

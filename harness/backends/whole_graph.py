@@ -22,6 +22,7 @@ from harness.core.schema import choose
 from harness.core.text import generalise, shorten
 from harness.formats.torch.arrays import laid_out_like, to_array, to_tensor
 from harness.formats.torch.eager import seeded
+from harness.formats.torch.export import brief
 from harness.formats.torch.flatten import flatten
 
 Compiler = Callable[[torch.fx.GraphModule, Sequence[Any]], Callable[..., Any]]
@@ -62,10 +63,10 @@ class WholeGraph:
         self._weights = [None if s.kind == InputKind.USER_INPUT else weights[s.target] for s in specs]
         self._examples = [node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")]
         self._has_ops = any(node.op == "call_function" for node in program.graph.nodes)
-        self._compiler, self._may_run, self._ran = compiler, False, False
+        self._compiler, self._may_run = compiler, False
         torch.compiler.reset()
         self._function = torch.compile(
-            program.graph_module, backend=self._compile, fullgraph=True, dynamic=False
+            program.graph_module.forward, backend=self._compile, fullgraph=True, dynamic=False
         )
         pairs = zip(self._weights, self._examples, strict=True)
         with suppress(_Compiled):
@@ -76,6 +77,7 @@ class WholeGraph:
         return [to_array(output) for output in self._call([to_tensor(array) for array in inputs])]
 
     def _compile(self, graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
+        self._traced = True
         compiled = self._compiler(graph, examples)
         if not callable(compiled):
             raise TypeError(f"the backend gave {type(compiled).__name__}, and not a function")
@@ -94,9 +96,15 @@ class WholeGraph:
             _as_exported(example, next(given)) if weight is None else weight
             for weight, example in zip(self._weights, self._examples, strict=True)
         ]
-        self._ran = False
-        with _strictly():
-            outputs = self._function(*arguments)
+        self._traced = self._ran = False
+        try:
+            with _strictly():
+                outputs = self._function(*arguments)
+        except exc.TorchDynamoException as error:
+            if self._traced or says_out_of_memory(str(error)):
+                raise _failure(error) from None
+            # Like a failed export to ONNX, this ends the way to the backend, which is not to blame.
+            raise SkipCase(f"Dynamo cannot trace the exported program whole: {brief(error)}") from None
         if self._ran:
             return outputs
         if not self._has_ops:
@@ -121,17 +129,14 @@ def _as_exported(example: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
 
 @contextmanager
 def _strictly() -> Iterator[None]:
-    try:
-        with (
-            torch._dynamo.config.patch(_DYNAMO),
-            torch._inductor.config.patch(_INDUCTOR),
-            torch._functorch.config.patch(enable_autograd_cache=False),
-            torch.no_grad(),
-            seeded(0),
-        ):
-            yield
-    except exc.TorchDynamoException as error:
-        raise _failure(error) from None
+    with (
+        torch._dynamo.config.patch(_DYNAMO),
+        torch._inductor.config.patch(_INDUCTOR),
+        torch._functorch.config.patch(enable_autograd_cache=False),
+        torch.no_grad(),
+        seeded(0),
+    ):
+        yield
 
 
 def _failure(error: Exception) -> Failure:

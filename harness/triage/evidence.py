@@ -53,7 +53,8 @@ def assign_blame(
         if peer.describe()["frontend"] != config.describe()["frontend"]
         and peer.backend.family() != config.backend.family()
     ]
-    witnesses = [*(name for name, outputs in opinions.items() if agrees(outputs)), *strangers]
+    others = {name: outputs for name, outputs in opinions.items() if name != config.backend.family()}
+    witnesses = [*(name for name, outputs in others.items() if agrees(outputs)), *strangers]
     configs = {each.name: each.describe() for each in (config, *peers)}
     results = [seen.result for seen in peers.values()]
     found = blame(failure.result, results, configs, witness=next(iter(witnesses), ""), rounding=rounding)

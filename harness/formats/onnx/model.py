@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from harness.core.case import Data, DataSet, Model, Shapes
 from harness.core.files import write_atomically
+from harness.core.text import generalise
 
 if TYPE_CHECKING:
     import onnx
@@ -64,6 +66,20 @@ class OnnxModel(Model):
         from harness.formats.onnx.folders import write_case_folder
 
         return write_case_folder(folder, self.proto, base_dir=self.folder) / "model.onnx"
+
+    def reason_in(self, line: str) -> str:
+        """A line of a runtime's message without the names of this model's nodes and values, but with its ops."""
+        from harness.formats.onnx.graphs import all_nodes
+
+        nodes = list(all_nodes(self.proto))
+        ops = {node.op_type for node in nodes}
+        # A name of letters alone, such as `input`, may be a word of the message.
+        names = {n for node in nodes for n in (node.name, *node.input, *node.output) if not n.isalpha()} - ops
+        line = re.sub(
+            r"[\w./-]*\w", lambda word: "_" if word[0] in names and not word[0].isdigit() else word[0], line
+        )
+        line = re.sub(r"""(['"])(\w+)\1""", lambda quoted: quoted[2] if quoted[2] in ops else quoted[0], line)
+        return generalise(line, keep_quoted=False)
 
     def lower(self, profile: Any) -> Any:
         from harness.lowering import Refusal, Unsupported, lower_onnx
