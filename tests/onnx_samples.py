@@ -4,6 +4,7 @@ import onnx
 import onnx.parser
 
 from harness.cases import CaseOptions, discover
+from harness.core.case import DataSet
 from harness.formats.onnx.handles import InMemoryOnnxCase
 
 NEG = "(float[2,3] x) => (float[2,3] y) { y = Neg(x) }"
@@ -37,3 +38,11 @@ def load_path(path, **options):
 
 def reference_outputs(subject, index=0):
     return subject.references[0].run(subject.data_sets[index].inputs)
+
+
+def stored_case(graph, *data_sets, opset=21, domains=""):
+    """A case whose data sets are pairs of inputs and expected outputs."""
+    proto = model(graph, opset, domains)
+    proto.ir_version = 10
+    sets = [DataSet(*pair) for pair in data_sets]
+    return InMemoryOnnxCase(id="sample", model=proto.SerializeToString(), data_sets=sets)

@@ -13,7 +13,7 @@ from msgspec import Meta
 from harness.core.backend import Backend
 from harness.core.config import CaseLists, Config, check_name
 from harness.core.errors import UsageError
-from harness.core.plugins import BACKENDS, load_plugin, plugin_names
+from harness.core.plugins import BACKENDS, BrokenPlugin, blaming_plugin, load_plugin, plugin_names
 from harness.core.schema import Table, check_keys, choose, read_toml, required_keys, validate, versioned
 
 FORMAT_VERSION = 1
@@ -44,10 +44,9 @@ class _Catalogue:
         self.add_file(_BUILT_IN)
         for kind in plugin_names(BACKENDS):
             # Installing a backend must not break a file that already uses its name, so these are not taken.
-            with suppress(
-                UsageError
-            ):  # it needs keys, or it cannot be loaded, which `select_configs` reports
-                self.configs.setdefault(kind, self._keyless(kind))
+            with suppress(BrokenPlugin):  # reported when it is asked for
+                if config := own_config(kind):
+                    self.configs.setdefault(kind, config)
 
     def add_file(self, path: Path) -> list[str]:
         """Gives the names that the file adds."""
@@ -71,11 +70,6 @@ class _Catalogue:
         self.configs[config.name] = config
         return config.name
 
-    def _keyless(self, kind: str) -> Config:
-        backend = _backend_class(kind)
-        description = (backend.__doc__ or "").strip().partition("\n")[0]
-        return Config(kind, kind, backend.from_table({}, None, Path(), kind), description)
-
     def _build(self, name: str, table: Table, folder: Path, where: str) -> Config:
         common = validate(table, _CommonKeys, where, ignore_unknown=True)
         base = self.configs[choose(common.extends, self.configs, "config", where)] if common.extends else None
@@ -88,22 +82,34 @@ class _Catalogue:
             rules = [*(base.rules if base else ()), *(resolve_rules(spec, folder) for spec in common.rules)]
         except UsageError as error:
             raise UsageError(f"{where}: {error}") from None
+        with blaming_plugin(f"'{kind}' cannot be set up for {where}"):
+            made = backend.from_table(own, inherited, folder, where)
         return Config(
             name,
             kind,
-            backend.from_table(own, inherited, folder, where),
+            made,
             common.description,
             ancestors=(base.name, *base.ancestors) if base else (),
             lists=base.lists if base else CaseLists(),
         ).with_rules(rules)
 
 
+def own_config(kind: str) -> Config | None:
+    """The config of a backend's own name, if it needs no key. Raises BrokenPlugin."""
+    backend = _backend_class(kind)
+    with blaming_plugin(f"'{kind}' cannot be set up"), suppress(UsageError):
+        check_name(kind, kind)
+        description = (backend.__doc__ or "").strip().partition("\n")[0]
+        return Config(kind, kind, backend.from_table({}, None, Path(), kind), description)
+    return None
+
+
 def _backend_class(kind: str) -> type[Backend]:
     backend = load_plugin(BACKENDS, kind)
     if not (isinstance(backend, type) and issubclass(backend, Backend)):
-        raise UsageError(f"the plug-in '{kind}' in {BACKENDS} is no subclass of harness.plugins.Backend")
+        raise BrokenPlugin(f"the plug-in '{kind}' in {BACKENDS} is no subclass of harness.plugins.Backend")
     if absent := sorted(backend.__abstractmethods__):
-        raise UsageError(f"the backend '{kind}' has no method {absent[0]}")
+        raise BrokenPlugin(f"the backend '{kind}' has no method {absent[0]}")
     return backend
 
 
@@ -124,7 +130,7 @@ def select_configs(names: Iterable[str], known: Mapping[str, Config]) -> list[Co
     """`all` stands for every config."""
     chosen = dict.fromkeys(each for name in names for each in (known if name == "all" else [name]))
     for name in chosen:
-        if name not in known and name in plugin_names(BACKENDS):
+        if name not in known and name in plugin_names(BACKENDS) and not own_config(name):
             keys = " and ".join(required_keys(_backend_class(name))) or "its keys"
             raise UsageError(f'{name} is a backend: write a config with backend = "{name}" and {keys}')
     return [known[choose(name, known, "config")] for name in chosen]

@@ -5,16 +5,21 @@ from __future__ import annotations
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
 from typing import Any
 
 from packaging.requirements import Requirement
 
 from harness.backends import Config
+from harness.backends.config import DEFAULT_KIND, own_config
 from harness.core.case import Case, DataSet, Subject
 from harness.core.errors import UsageError
+from harness.core.failure import Outcome
+from harness.core.format import load_format
+from harness.core.plugins import BACKENDS, FORMATS, SOURCES, BrokenPlugin, load_plugin, plugin_names
 from harness.core.store import cache_dir
 from harness.formats.onnx.model import OnnxModel
 from harness.runner.pool import Pool
@@ -31,6 +36,11 @@ _PACKAGES = (
     ("torch", "torch", "import torch; assert torch.ones(2).numpy().sum() == 2"),
     ("expecttest", "torch", "import expecttest"),
     ("torch-mlir", "torch-mlir", "import iree.compiler.ir, torch_mlir.ir, torch_mlir.execution_engine"),
+    (
+        "openvino",
+        "openvino",
+        "from harness.backends.openvino import import_openvino; import_openvino().Core()",
+    ),
 )
 _OLD_NAMES = ("iree-compiler", "iree-runtime")
 _IREE = ("iree-base-compiler", "iree-base-runtime")
@@ -102,6 +112,20 @@ def _try(code: str) -> str:
     return f" does not work: {last_line}" if done.returncode else ""
 
 
+def check_plugins() -> Iterator[Finding]:
+    loaders: dict[str, Callable[[str], object]] = {
+        BACKENDS: own_config,
+        FORMATS: load_format,
+        SOURCES: partial(load_plugin, SOURCES),
+    }
+    for group, load in loaders.items():
+        for name in plugin_names(group):
+            try:
+                load(name)
+            except BrokenPlugin as error:
+                yield Finding("PROBLEM", name, str(error), "mend or uninstall the package that registers it")
+
+
 def check_cache() -> Finding:
     folder = cache_dir()
     try:
@@ -117,18 +141,23 @@ def check_configs(configs: Sequence[Config]) -> Iterator[Finding]:
     with Pool(Settings(cache=False)) as pool:
         for config in configs:
             try:
-                result = pool.run(TrialCase(id="doctor/add"), config)
+                trial = TrialCase if "onnx" in config.backend.takes else TorchTrialCase
+                result = pool.run(trial(id="doctor/add"), config)
             except UsageError as error:
                 yield Finding("PROBLEM", config.name, str(error), _fix_for(config))
                 continue
             if result.outcome.failed or config.missing():
                 text = f"{result.outcome} at {result.stage}: {result.message}"
                 yield Finding("PROBLEM", config.name, text, _fix_for(config))
+            elif result.outcome == Outcome.SKIPPED:
+                yield Finding("absent", config.name, f"not tried: {result.message}")
             else:
                 yield Finding("ok", config.name, f"one case: {result.outcome}. {result.message}".strip(". "))
 
 
 def _fix_for(config: Config) -> str:
+    if config.kind != DEFAULT_KIND and config.kind != config.name:
+        return config.missing() or f"check the config's keys: harness configs {config.name} shows them"
     if config.ancestors or config.backend.programs():
         return "check the config's keys and flags, and that its compiler and the runtime are of one release"
     return config.missing() or "reinstall the packages that it uses, with pip install --force-reinstall"
@@ -147,6 +176,17 @@ class TrialCase(Case):
 
         x, y, z = np.array([[1, 2, 3], [10, -20, 30], [11, -18, 33]], np.float32)
         return Subject(OnnxModel(_trial_model()), [DataSet([x, y], [z])], ops=["Add"])
+
+
+class TorchTrialCase(TrialCase):
+    def load(self) -> Subject:
+        import torch
+
+        from harness.formats.torch.export import Function, export
+        from harness.formats.torch.model import TorchModel
+
+        program = export(Function(lambda x, y: x + y), ((torch.zeros(3), torch.zeros(3)), {}))
+        return Subject(TorchModel(program), super().load().data_sets, ops=["aten.add"])
 
 
 def try_onnxruntime() -> None:

@@ -30,11 +30,11 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _status(config: Config) -> str:
-    if reason := config.missing():
-        return f"unavailable: {reason}"
     try:
+        if reason := config.missing():
+            return f"unavailable: {reason}"
         reason = config.backend.cannot_run()
-    except ImportError as error:
+    except Exception as error:  # one broken backend must not hide the rest of the list
         return f"unavailable: {error}"
     return f"compiles only: {reason}" if reason else "runs"
 

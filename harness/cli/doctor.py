@@ -7,7 +7,14 @@ import platform
 from collections.abc import Iterator
 
 from harness.cli import options
-from harness.cli.checkup import Finding, check_cache, check_configs, check_packages, installed_versions
+from harness.cli.checkup import (
+    Finding,
+    check_cache,
+    check_configs,
+    check_packages,
+    check_plugins,
+    installed_versions,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,5 +40,6 @@ def _findings(args: argparse.Namespace) -> Iterator[Finding]:
     names = args.config or ("native-cpu", "upstream-cpu", "native-jit")
     configs = [options.one_config(args, name) for name in names]
     yield from check_packages(installed_versions())
+    yield from check_plugins()
     yield check_cache()
     yield from check_configs([config for config in configs if args.config or not config.missing()])

@@ -65,7 +65,7 @@ class Backend(ABC):
 
     def missing(self) -> str:
         """Why it cannot be used on this machine, or nothing."""
-        absent = (module for module in self.requires if find_spec(module) is None)
+        absent = (module for module in self.requires if find_spec(module.partition(".")[0]) is None)
         return next((f"{module} is not installed: run {self.requires[module]}" for module in absent), "")
 
     def details(self) -> dict[str, str]:

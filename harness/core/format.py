@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
@@ -9,7 +10,8 @@ from pathlib import Path
 
 from harness.core.case import Case
 from harness.core.options import CaseOptions
-from harness.core.plugins import FORMATS, load_plugin, plugin_names
+from harness.core.plugins import FORMATS, BrokenPlugin, blaming_plugin, load_plugin, plugin_names
+from harness.core.text import one_line
 
 
 class Format(ABC):
@@ -37,4 +39,18 @@ class Format(ABC):
 @cache
 def formats() -> list[Format]:
     """In the order of their names. The first that takes a file or folder gets it."""
-    return [load_plugin(FORMATS, name)() for name in plugin_names(FORMATS)]
+    found = []
+    for name in plugin_names(FORMATS):
+        try:
+            found.append(load_format(name))
+        except BrokenPlugin as error:
+            print(f"warning: {one_line(str(error))}; its files are not found", file=sys.stderr)
+    return found
+
+
+def load_format(name: str) -> Format:
+    kind = load_plugin(FORMATS, name)
+    if not (isinstance(kind, type) and issubclass(kind, Format)):
+        raise BrokenPlugin(f"the plug-in '{name}' in {FORMATS} is no subclass of harness.plugins.Format")
+    with blaming_plugin(f"'{name}' cannot be set up"):
+        return kind()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -10,6 +12,10 @@ from harness.core.errors import UsageError
 FORMATS = "harness.formats"
 SOURCES = "harness.sources"
 BACKENDS = "harness.backends"
+
+
+class BrokenPlugin(UsageError):
+    """It stops only a command that asks for this plug-in."""
 
 
 def plugin_names(group: str) -> list[str]:
@@ -21,15 +27,23 @@ def plugin_names(group: str) -> list[str]:
 
 @cache
 def load_plugin(group: str, name: str) -> Any:
-    """Imports what is registered under a name from `plugin_names`. Raises UsageError."""
+    """Imports what is registered under a name from `plugin_names`. Raises BrokenPlugin."""
     entry, *others = _entry_points().select(group=group, name=name)
     if rival := next((other for other in others if other.value != entry.value), None):
-        raise UsageError(f"two plug-ins in {group} are called '{name}': {entry.value} and {rival.value}")
-    try:
+        raise BrokenPlugin(f"two plug-ins in {group} are called '{name}': {entry.value} and {rival.value}")
+    with blaming_plugin(f"'{name}' ({entry.value}) cannot be loaded"):
         return entry.load()
-    except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise UsageError(f"the plug-in '{name}' ({entry.value}) cannot be loaded: {cause}") from error
+
+
+@contextmanager
+def blaming_plugin(what: str) -> Iterator[None]:
+    """Turns whatever a plug-in's code raises, but for a UsageError of its own, into a BrokenPlugin."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise BrokenPlugin(f"the plug-in {what}: {type(error).__name__}: {error}") from error
 
 
 @cache

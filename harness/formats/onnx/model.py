@@ -68,7 +68,7 @@ class OnnxModel(Model):
         return write_case_folder(folder, self.proto, base_dir=self.folder) / "model.onnx"
 
     def reason_in(self, line: str) -> str:
-        """A line of a runtime's message without the names of this model's nodes and values, but with its ops."""
+        """A line of a runtime's message, less this model's names and sizes. Op types stay."""
         from harness.formats.onnx.graphs import all_nodes
 
         nodes = list(all_nodes(self.proto))
