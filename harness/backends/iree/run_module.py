@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import subprocess
 from collections.abc import Sequence
@@ -38,7 +39,11 @@ def call(command: Sequence[str], folder: Path) -> list[np.ndarray]:
 
 def run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
     """Raises Failure."""
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    # As in a worker, glibc fills new memory with a pattern, so that reading it unwritten shows.
+    environment = os.environ | {"MALLOC_PERTURB_": "165"}
+    done = subprocess.run(
+        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
     if fatal_signal := signal_behind(done.returncode):
         raise death(-fatal_signal, done.stderr)
     if done.returncode:
