@@ -129,7 +129,7 @@ def _grouped_queries() -> Iterator[Row]:
     ):
         past = [codes(1, 2, 3, 2 * bits, dtype=np.int8 if bits == 8 else np.uint8, seed=n) for n in range(2)]
         steps = [scales(*shape, size=size / 2**bits) for size in (6, 5)]
-        kinds = {"k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": bits}
+        kinds: dict[str, Any] = {"k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": bits}
         yield _grouped(f"{detail}_cache", 1, [4], *[None] * 5, *steps, past=past, **kinds)
 
 

@@ -96,9 +96,9 @@ def _tensors() -> Iterator[Row]:
     for mode, size in (("bilinear", [3, 4]), ("nearest", [1, 3])):
         inputs = floats(2, 2, 5, 6), boxes, int32s([1, 0]), int32s(size)
         yield row("CropAndResize", mode, *inputs, mode=mode, extrapolation_value=-3.0)
-    for size in (1, 3):
+    for length in (1, 3):
         ids = int64s([[1, 2, 3, 1, 2], [4, 4, 4, 0, 4]])
-        yield row("NGramRepeatBlock", str(size), ids, floats(2, 6), ngram_size=size)
+        yield row("NGramRepeatBlock", str(length), ids, floats(2, 6), ngram_size=length)
     yield row("MurmurHash3", "int32", int32s([[3, -4]]), seed=7)
     yield row("MurmurHash3", "float64", floats(3).astype(np.float64), positive=0)
     yield row("MurmurHash3", "strings", np.array(["", "a", "four", "größer"], object))

@@ -49,7 +49,7 @@ def serialize_value(value: Data, declared: onnx.ValueInfoProto) -> bytes:
 
 def _to_proto(value: Data, type_proto: onnx.TypeProto, name: str) -> Any:
     if isinstance(value, list) and type_proto.HasField("map_type"):
-        return _map_proto(*value, name)
+        return _map_proto(value[0], value[1], name)
     if isinstance(value, list) and type_proto.sequence_type.elem_type.HasField("map_type"):
         maps = [_map_proto(value[0], row, "") for row in value[1]] if value else []
         return onnx.SequenceProto(name=name, elem_type=onnx.SequenceProto.MAP, map_values=maps)

@@ -114,7 +114,7 @@ def crop_and_resize(
     if mode == "nearest":
         return where(inside, pixel(row + 0.5, column + 0.5), extrapolation_value)
     above, below = (between(pixel(r, column), pixel(r, ceil(column)), column) for r in (row, ceil(row)))
-    return where(inside, between(above, below, row), extrapolation_value)
+    return where(inside, between(above, below, row), extrapolation_value).to(x.dtype)
 
 
 @rule("NGramRepeatBlock")
