@@ -1,5 +1,7 @@
 """Strings and maps: the calling convention, and what the node cases leave out."""
 
+import itertools
+
 import numpy as np
 import pytest
 from lowering.node_batches import Call, check_calls, jit_lowered, model_of
@@ -57,6 +59,26 @@ def test_splitting():
         {"delimiter": ",", "maxsplit": 2},
     ]
     check_calls([Call("StringSplit", [lines], attributes, 2) for attributes in options])
+
+
+def test_regular_expressions():
+    letters = ["a", "b", "1", "é", "𐐨", "\n", "\v"]
+    x = texts(*("".join(word) for size in range(4) for word in itertools.product(letters, repeat=size)))
+    patterns = [
+        "",
+        "$^",
+        "(a|b1)*",
+        "(a*b?)+1",
+        "a*|b*",
+        r"\b.\b.*",
+        r".\B.",
+        r"\w{1,2}\W",
+        r"[^a\d]+?",
+        ".é.",
+        r"(^|a)b($|\s)",
+        "[é-𐐨]{2,}",
+    ]
+    check_calls([Call("RegexFullMatch", [x], {"pattern": pattern}) for pattern in patterns])
 
 
 def test_a_change_of_case_may_change_the_length():
@@ -135,7 +157,10 @@ def test_maps():
 @pytest.mark.parametrize(
     ("call", "reason"),
     [
-        (Call("RegexFullMatch", [WORDS], {"pattern": "a+"}), "regular expressions"),
+        (Call("RegexFullMatch", [WORDS], {"pattern": "(?=a)a"}), "look-arounds"),
+        (Call("RegexFullMatch", [WORDS], {"pattern": "[[:alpha:]]"}), "not supported"),
+        (Call("RegexFullMatch", [WORDS], {"pattern": "(?i)x"}), "flags"),
+        (Call("RegexFullMatch", [WORDS], {"pattern": "(a{999}){999}"}), "10000 states"),
         (Call("Unique", [WORDS]), "no rule for strings"),
         (Call("Cast", [WORDS], {"to": 1}), "only integers"),
     ],

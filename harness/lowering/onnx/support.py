@@ -17,7 +17,7 @@ from harness.lowering.onnx.registry import find_rule
 FunctionKey = tuple[str, str, str]
 
 _REASONS = {
-    **dict.fromkeys(("RegexFullMatch", "com.microsoft.Tokenizer"), "regular expressions are not supported"),
+    "com.microsoft.Tokenizer": "searching by regular expressions is not supported",
     "ImageDecoder": "image decoding is not supported",
 }
 

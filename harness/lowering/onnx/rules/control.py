@@ -18,6 +18,7 @@ from harness.lowering.onnx.branching import while_loop
 from harness.lowering.onnx.graph import Subgraph
 from harness.lowering.onnx.protos import declared_shape
 from harness.lowering.onnx.registry import LATEST, rule
+from harness.lowering.onnx.strings import Strings
 from harness.lowering.onnx.values import Value, conform
 
 # (step number, state) to (whether to go on, the new state followed by this step's scan outputs)
@@ -25,6 +26,8 @@ Step = Callable[[Dim, Sequence[Value]], tuple[Dim, Sequence[Value]]]
 
 
 def _tensors(values: Sequence[Value]) -> list[Tensor]:
+    if any(isinstance(value, Strings) for value in values):
+        raise Refuse("strings cannot be scanned")
     if not all(isinstance(value, Tensor) for value in values):
         raise Malformed("only tensors can be scanned, or be a condition")
     return [value for value in values if isinstance(value, Tensor)]

@@ -16,10 +16,11 @@ from harness.lowering.core.dtypes import int32, int64, uint64
 from harness.lowering.core.elementwise import maximum, minimum, remainder, where
 from harness.lowering.core.indexing import take
 from harness.lowering.core.layout import broadcast, flatten
-from harness.lowering.core.ordering import true_positions
+from harness.lowering.core.ordering import search_sorted, true_positions
 from harness.lowering.core.reduction import reduce_max, reduce_sum
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed, Refuse
+from harness.lowering.onnx.automata import automaton_of
 from harness.lowering.onnx.protos import dtype_of
 from harness.lowering.onnx.registry import rule
 from harness.lowering.onnx.string_dispatch import STRINGS
@@ -111,6 +112,26 @@ def string_split(x: Strings, *, delimiter: str = "", maxsplit: int = -1) -> tupl
     codes = where(offset < take(size, line, piece), x.byte(line, take(start, line, piece) + offset), 0)
     index = x.index[..., None] * most + grid((*x.shape, most))[-1]
     return Strings(flatten(table_of(codes), 0, 2), index), take(counts, x.index)
+
+
+@rule("RegexFullMatch")
+def regex_full_match(x: Strings, *, pattern: str = "") -> Tensor:
+    """The pattern becomes an automaton at import, and each string walks it."""
+    _strings(x)
+    machine, (row, at) = automaton_of(pattern), grid(x.table.shape)
+    lead = x.byte(row, at)
+    more = where(lead < 0xC0, 0, where(lead < 0xE0, 1, where(lead < 0xF0, 2, 3)))
+    point = where(more == 0, lead, lead & as_tensor(0x3F) >> more)
+    for offset in range(1, 4):
+        point = where(more >= offset, point << 6 | x.byte(row, at + offset) & 0x3F, point)
+    runs = (search_sorted(constant(machine.cuts, int32), point, right=True) - 1).settled()
+    [row], moves = grid(x.table.shape[:1]), constant(machine.moves, int64)
+
+    def read(n: Tensor, state: Tensor) -> list[Tensor]:
+        return [n + 1, where(x.byte(row, n) & 0xC0 == 0x80, state, take(moves, state, take(runs, row, n)))]
+
+    _, state = iterate(row.shape, [0, 0], lambda n, _: x.byte(row, n) != 0, read)
+    return take(constant(machine.accepts), take(state.settled(), x.index))
 
 
 def _lower(letter: str) -> str:
