@@ -53,7 +53,8 @@ def grouped_matmul(x: Tensor, weights: Tensor, ends: Tensor) -> Tensor:
     """Each group of the rows of `x` times its own matrix. `weights` is `(groups, inner, columns)`."""
     tiles = _Tiles(ends, x.shape[0])
     tile, inner, column = grid([tiles.count, *weights.shape[1:]])
-    return tiles.rows(matmul(tiles.of(x), take(weights, take(tiles.group, tile), inner, column)), x.shape[0])
+    own = take(weights, take(tiles.group, tile), inner, column)
+    return rounded(tiles.rows(matmul(tiles.of(x.widened()), own.widened()), x.shape[0]), x.dtype)
 
 
 def grouped_inner_products(a: Tensor, b: Tensor, ends: Tensor) -> Tensor:
