@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-# Each has a test that shows the fault when it is switched off, and a row in docs/workarounds.md.
+# Each has a test that shows the fault when it is switched off, and a row in docs/internals/workarounds.md.
 WORKAROUNDS: dict[str, str] = {
     "isolated-state": "a loop or a branch hands on the wrong one of two dynamic tensors made together",
     "loop-entry": "a tensor that starts a loop and is used after it stops the scheduler",

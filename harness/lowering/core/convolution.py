@@ -64,7 +64,7 @@ def _convolve(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
 
 
 def _fastest_form(w: Tensor, window: Window, groups: int, shape: Shape) -> Form:
-    """docs/vision-ops.md has the measurements behind these choices."""
+    """docs/internals/vision-ops.md has the measurements behind these choices."""
     if len(window) > len(_CHANNELS_FIRST) or product(w.shape[2:]) == 1:
         return _by_columns
     if groups > 1:

@@ -1,7 +1,8 @@
 """Elementary functions of real tensors. Integers are taken as float32.
 
-Each is the plain MLIR op unless the profile asks for the workaround that replaces it; docs/workarounds.md has
-the faults. The replacements keep IEEE special values and signed zeros, and are good to a few last places.
+Each is the plain MLIR op unless the profile asks for the workaround that replaces it. The replacements
+keep IEEE special values and signed zeros, and are good to a few last places.
+See docs/internals/workarounds.md.
 """
 
 from __future__ import annotations

@@ -157,6 +157,6 @@ def test_division_traps(tmp_path):
 
 
 def test_every_workaround_is_documented():
-    text = (ROOT / "docs" / "workarounds.md").read_text()
+    text = (ROOT / "docs" / "internals" / "workarounds.md").read_text()
     assert [name for name in WORKAROUNDS if f"| `{name}` |" not in text] == []
     assert [name for name in CASES if f"`{name}`" not in text] == []
