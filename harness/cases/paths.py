@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,10 @@ from harness.core.errors import UsageError
 from harness.core.format import Format, formats
 from harness.core.options import CaseOptions
 from harness.core.source import Source
+
+_RUN_FILES = {"run.json", "results.jsonl"}
+_RUN_FOLDERS = ("artifacts", "triage", "linked-files")
+_SHOWN = 3
 
 
 class Found(NamedTuple):
@@ -48,10 +53,27 @@ def find_cases(root: Path, base: Path) -> list[Found]:
 
 def make_cases(found: Sequence[Found], options: CaseOptions) -> list[Case]:
     return [
-        replace(case, target=case.target or str(path))
+        replace(case, target=case.target or str(path), standalone=case.target or str(path))
         for (path, format, _), case_id in zip(found, _unique_ids(found), strict=True)
         for case in format.cases(path, case_id, options)
     ]
+
+
+def files_not_read(paths: Iterable[Path]) -> list[str]:
+    """Remarks on stored outputs that lie beside cases which are single files, and so have none."""
+    remarks = []
+    by_folder: dict[Path, set[Path]] = defaultdict(set)
+    for path in filter(os.path.isfile, paths):
+        by_folder[path.parent].add(path)
+    for folder, files in sorted(by_folder.items()):
+        takers = [format for format in formats() if any(map(format.takes_file, files))]
+        names = sorted(entry.name for entry in folder.glob("[!.]*") if entry not in files)
+        if unread := [name for format in takers for name in format.stored_outputs(names)]:
+            remarks.append(
+                f"Not read in {folder}: {', '.join(unread[:_SHOWN])}{', ...' if unread[_SHOWN:] else ''}. "
+                "Stored outputs count only in a folder with one model, and when that folder is what is run."
+            )
+    return remarks
 
 
 def _walk(root: Path, visited: frozenset[Path]) -> Iterator[tuple[Path, Format]]:
@@ -68,8 +90,10 @@ def _walk(root: Path, visited: frozenset[Path]) -> Iterator[tuple[Path, Format]]
     names = {entry.name for entry in entries}
     if format := next((format for format in formats() if format.takes_folder(names)), None):
         yield root, format
-    elif not (visited and {"run.json", "results.jsonl"} <= names):  # a run's MLIR files are no new cases
-        inside = [found for entry in entries for found in _walk(entry, visited | {root.resolve()})]
+    elif not (visited and names >= _RUN_FILES):  # a run's MLIR files are no new cases
+        entries = [entry for entry in entries if not (names >= _RUN_FILES and entry.name in _RUN_FOLDERS)]
+        below = visited | {root.resolve()}
+        inside = [found for entry in entries for found in _walk(entry, below)]
         is_one_case = len(inside) == 1 and inside[0][0] == root / inside[0][1].main_file
         yield from [(root, inside[0][1])] if is_one_case else inside
 

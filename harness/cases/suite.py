@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,7 +15,7 @@ from msgspec import Meta
 
 from harness.core.case import Case, Tolerance
 from harness.core.errors import UsageError
-from harness.core.options import CaseOptions
+from harness.core.options import VARIANTS, CaseOptions
 from harness.core.plugins import SOURCES, load_plugin, plugin_names
 from harness.core.schema import (
     Amount,
@@ -29,6 +32,7 @@ from harness.core.source import Source, SourceKind
 SUITE_FILE = "suite.toml"
 FORMAT_VERSION = 1
 PATH_CONFIGS = ("native-cpu", "upstream-cpu")
+_MISSPELT = re.compile(r"suites?\.to?ml(\.txt|\.toml)?", re.IGNORECASE)
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -38,8 +42,12 @@ class Override:
     tolerance: Tolerance
 
     def matches(self, case_id: str) -> bool:
-        names = (case_id, case_id.partition("/")[2], case_id.rpartition("/")[2])
-        return any(fnmatchcase(name, pattern) for name in names for pattern in self.patterns)
+        return any(_matches(case_id, pattern) for pattern in self.patterns)
+
+
+def _matches(case_id: str, pattern: str) -> bool:
+    names = (case_id, case_id.partition("/")[2], case_id.rpartition("/")[2])
+    return any(fnmatchcase(name, pattern) for name in names)
 
 
 @dataclass(frozen=True)
@@ -63,8 +71,38 @@ class Suite:
                 raise UsageError(f"{self.folder / SUITE_FILE}: {count} cases have the id '{case_id}'")
         return [replace(case, suite=self.name) for case in cases]
 
+    @property
+    def built_in(self) -> bool:
+        """Whether its name finds it from any folder."""
+        return self.folder.parents[1:2] in ((_PACKAGE.parent,), (_PACKAGE / "builtin",)) and (
+            self.folder.parent.name == "suites"
+        )
+
+    def idle_settings(self, cases: Sequence[Case]) -> list[str]:
+        """A remark on each tolerance pattern that matches none of the cases, nor a variant of one."""
+        names = [case.id.partition("/")[2] for case in cases]
+        return [
+            f"{self.folder / SUITE_FILE}: the tolerance pattern '{pattern}' matches no case."
+            for override in self.overrides
+            for pattern in override.patterns
+            if not any(
+                _matches(f"{self.name}/{folder}{name}", pattern)
+                for folder in ("", *(f"{variant}/" for variant in VARIANTS if variant[:3] in pattern))
+                for name in names
+            )
+        ]
+
     def tolerance_for(self, case_id: str) -> Tolerance | None:
         return next((o.tolerance for o in self.overrides if o.matches(case_id)), None)
+
+
+def check_spelling(path: Path) -> None:
+    """Refuses a suite file under another name, at or in `path`: its settings would be passed over."""
+    folder = path.parent if _MISSPELT.fullmatch(path.name) and os.path.isfile(path) else path
+    if os.path.isdir(folder) and not os.path.isfile(folder / SUITE_FILE):
+        for file in sorted(folder.glob("[sS]*")):
+            if _MISSPELT.fullmatch(file.name):
+                raise UsageError(f"{file} would not be read; rename it to {SUITE_FILE}")
 
 
 def suite_folders() -> dict[str, Path]:

@@ -8,26 +8,31 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
-from harness.cli import INTERRUPTED, options
+from harness.cli import INTERRUPTED, options, run_folder
 from harness.cli.plan import Plan
 from harness.core import text
 from harness.core.errors import UsageError
-from harness.core.results import RESULTS_FILE, Outcome, Result, Run, RunInfo, RunWriter, read_run
+from harness.core.results import RESULTS_FILE, Result, Run, RunInfo, read_run
 from harness.report import write_report
 from harness.report.terminal import print_summary, progress
-from harness.runner import Pool, artifacts, resume
+from harness.runner import Pool, resume
 from harness.runner.jobs import LongCases
 from harness.runner.settings import available_cores
 from harness.xfail import Verdict
 
 
-def execute(args: argparse.Namespace, make_plan: Callable[[], Plan]) -> tuple[Run, Plan]:
-    """Runs the plan with the options of `harness run`, and writes its results to `args.out`."""
+def execute(
+    args: argparse.Namespace, make_plan: Callable[[], Plan], held: ExitStack | None = None
+) -> tuple[Run, Plan]:
+    """Runs the plan with the options of `harness run`, and writes its results to `args.out`.
+
+    That folder stays locked until `held` is closed, so that the caller can go on writing there.
+    """
     settings = options.settings(args, jobs=args.jobs or available_cores(), out=args.out.absolute())
     # The pool comes first, so that the workers' imports overlap with discovery.
-    with ending_like_ctrl_c(), Pool(settings) as pool:
+    with ending_like_ctrl_c(), ExitStack() as own, Pool(settings) as pool:
         plan = make_plan()
         info = plan.run_info(args.command_line)
         info.limits = {
@@ -36,10 +41,11 @@ def execute(args: argparse.Namespace, make_plan: Callable[[], Plan]) -> tuple[Ru
             "budget": settings.budget(),
         }
         digests = resume.task_digests(plan.tasks, settings)
-        run = Run(args.out, info, _kept_results(args, info, digests))
         # Nothing in the folder is touched before there is a machine that can run the configs.
         pool.check_all(plan.tasks)
         with _on_cluster(args, plan, pool):
+            (held or own).enter_context(run_folder.locked(args.out))
+            run = Run(args.out, info, _kept_results(args, info, digests))
             _record(plan, run, pool, digests)
     return run, plan
 
@@ -89,9 +95,9 @@ def _record(plan: Plan, run: Run, pool: Pool, digests: resume.Digests) -> None:
     # pandas takes about as long to import as one case takes to compile, so the two overlap.
     importing = threading.Thread(target=importlib.import_module, args=("harness.report.output",))
     importing.start()
-    with RunWriter(run.folder, run.info, run.results) as writer, progress(len(tasks)) as advance:
-        artifacts.clear_earlier_run(run.folder, run.results)
-        with suppress(KeyboardInterrupt):
+    try:
+        writer = run_folder.start_writing(run.folder, run.info, run.results)
+        with writer, progress(len(tasks)) as advance, suppress(KeyboardInterrupt):
             for result in pool.run_all(tasks, long_cases):
                 result.digest = digests[result.case, result.config]
                 plan.judge(result)
@@ -99,21 +105,24 @@ def _record(plan: Plan, run: Run, pool: Pool, digests: resume.Digests) -> None:
                 run.results.append(result)
                 advance(result)
             writer.finish()
-    importing.join()
+    finally:
+        importing.join()
     long_cases.update(run.results)
 
 
-def conclude(run: Run, plan: Plan) -> int:
-    """Prints the summary, writes the report, and gives the exit status."""
-    print_summary(run, plan.notes(run.info))
+def conclude(run: Run, plan: Plan, unused: str = "") -> int:
+    """Prints the summary, writes the report, and gives the exit status. `unused` tells of idle options."""
+    problem = run.info.finished and (run_folder.why_nothing_ran(run.results) or (not plan.shard and unused))
+    if not problem:  # another shard may have used them
+        print_summary(run, [*plan.notes(run.info), *filter(None, [unused])])
+    elif any(result.outcome.failed for result in run.results):
+        print_summary(run, plan.notes(run.info))
     if run.results:
         print(f"Report: {write_report([run], run.folder)}")
     if not run.info.finished:
         return INTERRUPTED
-    if all(result.outcome == Outcome.SKIPPED for result in run.results) and any(
-        task.config.missing() for task in plan.tasks
-    ):
-        raise UsageError(f"nothing ran: {run.results[0].message}")
+    if problem:
+        raise UsageError(problem)
     return int(any(Verdict(result.verdict).unexpected for result in run.results))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from harness.core.errors import UsageError
-from harness.core.options import scoped_archive
+from harness.core.options import SAVED_CONFIGS, scoped_archive
 
 if TYPE_CHECKING:
     from harness.backends import Config
@@ -25,7 +25,7 @@ DEFAULT_OUT = "reports/latest"
 # The options that a result's `harness run` command records, by their names in a namespace.
 RERUN_OPTIONS = (
     "configs", "rules", "input", "dim", "set", "seed", "rtol", "atol", "reference", "timeout", "memory_limit",
-    "entry", "parameters",
+    "memory_budget", "entry", "parameters",
 )  # fmt: skip
 _UNITS = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40, "": 1 << 30}
 
@@ -36,7 +36,13 @@ def add_config_options(add: Add) -> None:
 
 
 def add_input_options(add: Add) -> None:
-    add("--input", metavar="NAME=FILE.npy", type=_pair, action="append", help="the value of a model's input")
+    add(
+        "--input",
+        metavar="NAME=FILE",
+        type=_input_pair,
+        action="append",
+        help="a model's input, from a .npy, .npz or .pb file; FILE.npz alone gives all of its arrays",
+    )
     add("--dim", metavar="NAME=SIZE", type=_size_pair, action="append", help="a symbolic dimension's size")
     add("--entry", metavar="NAME", help="the function of an MLIR module to call (default: main)")
     add(
@@ -104,6 +110,8 @@ def config_files(args: argparse.Namespace) -> list[Path]:
     from harness.backends.config import is_config_file
 
     inherited = [name for name in os.environ.get("HARNESS_CONFIGS", "").split(os.pathsep) if name]
+    if any(Path(file).name == SAVED_CONFIGS for file in args.configs or ()):
+        inherited = []  # a result's command brings its configs along, under the same names
     named = [*_config_names(args), getattr(args, "reference", None) or ""]
     files = (*inherited, *(args.configs or ()), *filter(is_config_file, named))
     return list(dict.fromkeys(Path(file).absolute() for file in files))
@@ -145,7 +153,9 @@ def case_options(args: argparse.Namespace) -> CaseOptions:
 
     variants = getattr(args, "variant", None) or ()
     return CaseOptions(
-        inputs={name: Path(file).absolute() for name, file in args.input or ()},
+        inputs={
+            name: Path(file).absolute() for given, file in args.input or () for name in _names(given, file)
+        },
         dims=dict(args.dim or ()),
         seed=args.seed,
         rtol=args.rtol,
@@ -156,6 +166,22 @@ def case_options(args: argparse.Namespace) -> CaseOptions:
         entry=(args.entry or "").removeprefix("@"),
         parameters=tuple(scoped_archive(word, Path.cwd()) for word in args.parameters or ()),
     )
+
+
+def _names(given: str, file: str) -> list[str]:
+    """The inputs that an `--input` is for. With no name, those of the arrays in the `.npz` file."""
+    if given:
+        return [given]
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(file) as archive:
+            names = [name.removesuffix(".npy") for name in archive.namelist()]
+    except (OSError, zipfile.BadZipFile) as error:
+        raise UsageError(f"--input {file}: cannot be read as a .npz file: {error}") from None
+    if not names:
+        raise UsageError(f"--input {file}: holds no array")
+    return names
 
 
 def settings(args: argparse.Namespace, **given: Any) -> Settings:
@@ -196,6 +222,7 @@ def _rerun_options(args: argparse.Namespace) -> tuple[str, ...]:
         "--reference": [args.reference and one_config(args, args.reference).name],
         "--timeout": [args.timeout],
         "--memory-limit": [args.memory_limit and f"{args.memory_limit >> 10}K"],
+        "--memory-budget": [(budget := getattr(args, "memory_budget", None)) and f"{budget >> 10}K"],
     }
     return tuple(f"{flag}={item}" for flag, items in values.items() for item in items if item is not None)
 
@@ -240,6 +267,11 @@ def _pair(text: str) -> tuple[str, str]:
     if not (name and separator):
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not '{text}'")
     return name, value
+
+
+def _input_pair(text: str) -> tuple[str, str]:
+    whole_file = text.lower().endswith(".npz") and ("=" not in text or os.path.isfile(text))
+    return ("", text) if whole_file else _pair(text)
 
 
 def _size_pair(text: str) -> tuple[str, int]:

@@ -11,10 +11,13 @@ from harness.backends.config import select_configs
 from harness.cases import Selection
 from harness.core.config import Config
 from harness.core.errors import UsageError
+from harness.core.options import VARIANTS
 from harness.core.results import Outcome, Result, RunInfo, Stage, current_run_info
 from harness.runner.messages import Task
 from harness.xfail import Expectations, Verdict
-from harness.xfail.entries import Group
+from harness.xfail.entries import Group, entry_name, list_path
+
+_SHOWN = 5
 
 
 @dataclass
@@ -28,6 +31,7 @@ class Plan:
     xfail_dirs: dict[str, str] = field(default_factory=dict)  # by suite
     expectations: dict[str, Expectations] = field(default_factory=dict)  # by suite
     shard: str = ""
+    remarks: list[str] = field(default_factory=list)  # on what was typed and has no effect
 
     def add(self, selection: Selection, keep: Callable[[str], bool] = lambda text: True) -> list[Task]:
         """`keep` sees "<case id>[<config>]"."""
@@ -37,10 +41,20 @@ class Plan:
             self.xfail_dirs[suite] = str(folder.absolute())
         configs = select_configs(self.chosen or selection.default_configs, self.configs)
         configs = [config for config in configs if config.name != self.reference]
+        self.remarks += selection.remarks
         for config in configs:
+            lists.inherit(config.name, config.ancestors)
+            self.remarks += _stale_entries(lists, selection, config.name)
             lists.supplement(suite, config.name, _listed_failures(config, selection))
+        if self.xfail_dir and not any(lists.path_for(suite, config.name) for config in configs):
+            self.remarks += [_no_list(self.xfail_dir, suite, config.name) for config in configs[:1]]
         tasks = [
-            Task(case, config, alone=lists.expects_failure(suite, config.name, case.id))
+            Task(
+                case,
+                config,
+                alone=lists.expects_failure(suite, config.name, case.id),
+                listed_error=lists.compile_error(suite, config.name, case.id),
+            )
             for config in (config.with_rules([*selection.rules, *self.rules]) for config in configs)
             for case in selection.cases
             if keep(f"{case.id}[{config.name}]")
@@ -57,13 +71,56 @@ class Plan:
         return self.expectations[result.suite].judge(result)
 
     def run_info(self, command: Sequence[str]) -> RunInfo:
-        configs = {task.config.name: task.config for task in self.tasks}
+        configs = self._configs_in_use()
         info = current_run_info(command, {name: config.describe() for name, config in configs.items()})
         info.xfail_dirs, info.shard = dict(self.xfail_dirs), self.shard
+        info.ancestors = {
+            name: list(config.ancestors) for name, config in configs.items() if config.ancestors
+        }
+        for config in (*configs.values(), *([self.configs[self.reference]] if self.reference else [])):
+            info.toolchain |= config.versions()
         return info
 
     def notes(self, info: RunInfo) -> list[str]:
-        return [note for lists in self.expectations.values() for note in lists.toolchain_notes(info)]
+        uncached = [
+            f"The compile cache is off for {name}: {reason}. --resume may not notice a rebuild either."
+            for name, config in self._configs_in_use().items()
+            if (reason := config.backend.why_not_cached())
+        ]
+        of_lists = [note for lists in self.expectations.values() for note in lists.notes(info)]
+        return list(dict.fromkeys([*self.remarks, *uncached, *of_lists]))
+
+    def _configs_in_use(self) -> dict[str, Config]:
+        return {task.config.name: task.config for task in self.tasks}
+
+
+def _no_list(folder: Path, suite: str, config: str) -> str:
+    """It is no error, since `harness xfail update` makes the folder from this run."""
+    state = f"has no list {list_path(Path(), suite, config)}" if folder.is_dir() else "does not exist"
+    return f"--xfail-dir {folder} {state}, so every case is expected to pass."
+
+
+def _stale_entries(lists: Expectations, selection: Selection, config: str) -> list[str]:
+    """Those that name no case, though the run has all the cases where theirs would be."""
+    if not selection.whole or (path := lists.path_for(selection.suite, config)) is None:
+        return []
+    from harness.core.dtypes import BY_NAME  # which imports numpy
+
+    names = {entry_name(selection.suite, case.id) for case in selection.cases}
+    # A variant, or a dtype of PyTorch's samples, is a folder in the id, and a run has only some of them.
+    variants = {*VARIANTS, *BY_NAME, "via-onnx", "via-lazy"}
+    ran = {frozenset(variants.intersection(name.split("/")[:-1])) for name in names}
+    stale = sorted(
+        name
+        for name in lists.names(selection.suite, config) - names
+        if name.startswith(selection.whole) and variants.intersection(name.split("/")[:-1]) in ran
+    )
+    if not stale:
+        return []
+    shown = ", ".join(stale[:_SHOWN]) + (f" and {len(stale) - _SHOWN:,} more" if len(stale) > _SHOWN else "")
+    return [
+        f"{path} lists what matches no case: {shown}. `harness xfail update --prune` removes such entries."
+    ]
 
 
 def _listed_failures(config: Config, selection: Selection) -> dict[str, Group]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from harness import cli
 from harness.cases import Selection, discover
-from harness.cli import options, rerun
+from harness.cli import options, rerun, run_folder
 from harness.cli.execution import conclude, execute
 from harness.cli.plan import Plan, keyword_filter
 from harness.core.errors import UsageError
@@ -40,18 +41,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    typed = args
     planner: Callable[[], Plan] = partial(make_plan, args)
     if args.failed_in:
         args, planner = _for_failures(args)
     if args.list:
         print("\n".join(f"{task.case.id}[{task.config.name}]" for task in planner().tasks))
         return 0
-    run, plan = execute(args, planner)
-    status = conclude(run, plan)
-    # Triage that finds nothing to reduce does not change what the run found.
-    wants_triage = args.triage and run.info.finished and any(result.outcome.failed for result in run.results)
-    if wants_triage and cli.main(["triage", str(args.out.absolute())]) == cli.INTERRUPTED:
-        return cli.INTERRUPTED
+    with ExitStack() as held:
+        run, plan = execute(args, planner, held)
+        status = conclude(run, plan, run_folder.unused_options(typed, run.results))
+        # Triage that finds nothing to reduce does not change what the run found.
+        wants_triage = args.triage and run.info.finished and any(each.outcome.failed for each in run.results)
+        if wants_triage and cli.main(["triage", str(args.out.absolute())]) == cli.INTERRUPTED:
+            return cli.INTERRUPTED
     return status
 
 
@@ -64,14 +67,23 @@ def make_plan(
     for selection in selections:
         plan.add(selection, lambda text: matches(text) and (only is None or text in only))
     if not plan.tasks:
-        found = sum(len(selection.cases) for selection in selections)
-        cause = f"-k {args.keyword!r} matches none of the {found:,} cases" if found else "no cases were found"
+        cause = _why_empty(args, selections)
         raise UsageError(
             f"nothing to run: {cause if only is None else f'none of these failed in {args.failed_in}'}"
         )
     if args.shard:
         plan.keep_shard(*args.shard)
     return plan
+
+
+def _why_empty(args: argparse.Namespace, selections: list[Selection]) -> str:
+    if not (found := sum(len(selection.cases) for selection in selections)):
+        return (
+            f"no case has the variant {' or '.join(args.variant)}" if args.variant else "no cases were found"
+        )
+    if args.keyword:
+        return f"-k {args.keyword!r} matches none of the {found:,} cases"
+    return f"{args.reference} would be compared with itself; give -c another config"
 
 
 def _for_failures(args: argparse.Namespace) -> tuple[argparse.Namespace, Callable[[], Plan]]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness.backends.config import configs_for
 from harness.cases import discover
-from harness.cli import INTERRUPTED, options, rerun
+from harness.cli import INTERRUPTED, options, rerun, run_folder
 from harness.cli.execution import ending_like_ctrl_c
 from harness.core import text
 from harness.core.case import Case
@@ -104,7 +104,7 @@ def _triage(args: argparse.Namespace, case: Case, config: Config, rules: list[st
         again = [word for word in settings.rerun_options if word.partition("=")[0] not in _CASE_OPTIONS]
         again += [f"--rules={spec}" for spec in rules]
         chosen = Options(args.budget, args.tries, peers, Path(scratch), again, _progress)
-        with Pool(settings) as pool, within_timeout(settings.timeout):
+        with run_folder.locked(out), Pool(settings) as pool, within_timeout(settings.timeout):
             return triage(case, config, out, pool.evaluate, chosen)
 
 

@@ -7,12 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from harness.core.bisection import Bisector
 from harness.core.case import Data, DataSet, Model
 from harness.core.failure import Failure
 from harness.core.schema import Table, checked_values, validate
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Function: TypeAlias = Callable[[Sequence[Data]], Sequence[Data]]  # a model's inputs to its outputs
 
@@ -40,7 +43,20 @@ class Repro:
     commands: str = ""  # to be given in the report's folder
     commands_to_paste: str = ""  # the same, with small data inline
     file: str = ""  # the compiler's input, in that folder
-    listing: str = ""  # the text of that file, without large constants
+    listing: str = ""  # the text of that file
+    elided: bool = False  # the listing lacks large constants, so it is only for reading
+    attachments: tuple[str, ...] = ()  # the other files that `commands_to_paste` read
+
+
+@dataclass(frozen=True)
+class Check:
+    """One output, with the tolerance that it is held to."""
+
+    expected: np.ndarray
+    rtol: float
+    atol: float
+    actual: np.ndarray | None = None  # None: it has not been run yet
+    wrong: bool = False
 
 
 @dataclass
@@ -98,6 +114,18 @@ class Backend(ABC):
         """The programs of this machine that it runs. A change in one starts a resumed run over."""
         return ()
 
+    def build(self) -> str:
+        """A text that changes when its compiler is rebuilt. A change starts a resumed run over, too."""
+        return ""
+
+    def why_not_cached(self) -> str:
+        """Why a rebuild of its compiler could pass unseen, or nothing. The run then says so."""
+        return ""
+
+    def compiler_version(self) -> str:
+        """Of a compiler that is not an installed package."""
+        return ""
+
     def cannot_run(self) -> str:
         """Why compiled code cannot run here, or nothing. Cases then end as `compiled`."""
         return ""
@@ -133,9 +161,22 @@ class Backend(ABC):
     def write_artifacts(
         self, imported: Any, folder: Path, inputs: Sequence[Data] | None, expected: Sequence[Data] | None
     ) -> list[list[str]]:
-        """Writes files in `folder`, and gives the stock commands for them. Called for each data set."""
+        """Writes files in `folder`, and gives the stock commands for them. Called for each data set.
+
+        With `inputs`, the commands must also run the model. If there are no such commands, it gives none.
+        """
         if isinstance(imported, Model):
             imported.save(folder, [] if inputs is None else [DataSet(inputs, expected)])
+        return []
+
+    def compiling_commands(self, imported: Any, folder: Path) -> list[list[str]]:
+        """Commands that only compile those files, for a model that stock tools cannot run."""
+        return []
+
+    def checking_commands(
+        self, imported: Any, folder: Path, inputs: Sequence[Data], checks: Sequence[Check]
+    ) -> list[list[str]]:
+        """Commands that also compare, and fail if a check is `wrong`. With none, `harness run` stands in."""
         return []
 
     def dump_ir(self, folder: Path) -> None:

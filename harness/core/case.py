@@ -122,6 +122,7 @@ class Case(ABC):
     variant: str = ""
     tolerance: Tolerance | None = None  # from the suite file or the command line; wins over the subject's
     target: str = ""  # the command-line argument that selects this case again; set by discovery
+    standalone: str = ""  # an absolute path that selects it from any folder; empty in a built-in suite
 
     @abstractmethod
     def load(self) -> Subject:

@@ -48,6 +48,16 @@ def compare(
     return Comparison(True, max_error=max_error, weak=all(_says_little(want) for _, _, want in pairs))
 
 
+def bounds_for(expected: np.ndarray, tolerance: Tolerance | None) -> tuple[float, float]:
+    """The rtol and atol that `compare` holds this output to."""
+    if not (expected.size and _is_float(expected)):
+        return 0.0, 0.0
+    values = _widen(expected)
+    with np.errstate(all="ignore"):
+        magnitude = np.minimum(np.where(np.isfinite(values), np.abs(values), 0.0), np.finfo(np.float64).max)
+    return _bounds(expected.dtype, magnitude, tolerance)
+
+
 def default_rtol(dtype_name: str) -> float:
     """Zero for the types that match exactly."""
     return _DEFAULTS.get(dtype_name, (0.0, 0.0))[0]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.core.backend import Backend
 from harness.core.errors import UsageError
+from harness.core.toolchain import OWN_COMPILER
 from harness.core.user_rules import load_rules
 
 
@@ -37,6 +38,11 @@ class Config:
 
     def describe(self) -> dict[str, str]:
         return self.backend.describe(self.kind)
+
+    def versions(self) -> dict[str, str]:
+        """What it adds to the table of the installed packages' versions."""
+        version = self.backend.compiler_version()
+        return {OWN_COMPILER + self.name: version} if version else {}
 
     def missing(self) -> str:
         """Why this config cannot be used here, or nothing."""

@@ -5,6 +5,10 @@ class UsageError(Exception):
     """A bad argument, or a bad suite, config, list or results file. The command exits with status 2."""
 
 
+class CannotRun(UsageError):
+    """A fault of the machine or of a config, met within a case. It ends the run, and is no case's result."""
+
+
 class LoadError(Exception):
     """A case that cannot be read. It costs one `error` result at stage `load`; other cases still run."""
 

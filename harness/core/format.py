@@ -27,6 +27,10 @@ class Format(ABC):
         """Whether a folder with entries of these names is one case."""
         return False
 
+    def stored_outputs(self, names: Sequence[str]) -> Sequence[str]:
+        """Those of a folder's entries that look like expected outputs, which a single file's case ignores."""
+        return ()
+
     @abstractmethod
     def cases(self, path: Path, id: str, options: CaseOptions) -> Sequence[Case]:
         """The case in a file or folder, with this id, or several with ids under it. Reads no model yet."""

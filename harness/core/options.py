@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +13,7 @@ from harness.core.errors import UsageError
 from harness.core.schema import choose
 
 ORIGINAL = "original"
+SAVED_CONFIGS = "saved-configs.toml"  # what a run writes of its configs, for its commands
 DTYPE_VARIANTS = (
     *("float16", "bfloat16", "float32", "float64"),
     *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
@@ -19,7 +23,7 @@ VARIANTS = (ORIGINAL, "dynamic", "constant", "dtypes", *DTYPE_VARIANTS)
 
 @dataclass(frozen=True)
 class CaseOptions:
-    inputs: dict[str, Path] = field(default_factory=dict)  # input name to its .npy file
+    inputs: dict[str, Path] = field(default_factory=dict)  # input name to its .npy, .npz or .pb file
     dims: dict[str, int] = field(default_factory=dict)  # sizes of symbolic dimensions
     seed: int = 0
     rtol: float | None = None
@@ -58,3 +62,25 @@ def scoped_archive(word: str, folder: Path) -> tuple[str, Path]:
     """Reads `SCOPE=FILE` or `FILE`, as `iree-run-module --parameters` takes them."""
     scope, separator, file = word.partition("=")
     return (scope, folder / file) if separator and not (folder / word).exists() else ("", folder / word)
+
+
+_used: ContextVar[list[str] | None] = ContextVar("used", default=None)
+
+
+@contextmanager
+def recording_use(words: list[str]) -> Iterator[None]:
+    """Has `mark_used` add to `words`, while a case loads."""
+    token = _used.set(words)
+    try:
+        yield
+    finally:
+        _used.reset(token)
+
+
+def mark_used(option: str, names: Iterable[str] = ("",)) -> None:
+    """Says that the case being loaded takes these names of `--input` or `--dim`, or an option like `--entry`.
+
+    One that no case of a run takes is a usage error.
+    """
+    if (words := _used.get()) is not None:
+        words += [word for name in names if (word := f"{option} {name}".rstrip()) not in words]

@@ -42,7 +42,7 @@ class Result:
     signature: str = ""
     message: str = ""
     reproduce: str = ""  # shell commands to give in the run's folder, with stock tools where there are any
-    rerun: str = ""  # the `harness run` command, where `reproduce` holds stock commands
+    rerun: str = ""  # the `harness run` command for the user's own files, where `reproduce` is another
     artifacts: str = ""  # folder with the MLIR and inputs of a failure, relative to the run's folder
     reference: str = ""
     max_error: float | None = None
@@ -61,6 +61,7 @@ class Result:
     module_size: int | None = None  # bytes of the compiled module, if it was compiled alone
     dispatches: int | None = None  # the kernels in that module
     remarks: list[str] = field(default_factory=list)  # on how it was run, such as with made-up weights
+    options_used: list[str] = field(default_factory=list)  # such as "--dim batch"; see `mark_used`
     digest: str = ""  # of the case, its files and its config, by which `--resume` knows that it still holds
 
     def fail(self, failure: Failure, *, name_ops: bool = False) -> None:
@@ -128,6 +129,7 @@ class RunInfo:
     format: int = FORMAT_VERSION
     shard: str = ""  # "I/N" for one part of a sharded run
     xfail_dirs: dict[str, str] = field(default_factory=dict)  # suite ("" for paths) to the lists it used
+    ancestors: dict[str, list[str]] = field(default_factory=dict)  # a config to those that it extends
     source: str = ""  # a hash of the harness's code
     limits: dict[str, float] = field(default_factory=dict)  # of time and memory
 

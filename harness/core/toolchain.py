@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 COMPILER_PACKAGE = "iree-base-compiler"  # the one whose releases `harness bisect` searches
+OWN_COMPILER = "compiler of "  # with a config's name, the key for the version of its own compiler
 _PACKAGES = (
     *("harness", COMPILER_PACKAGE, "iree-base-runtime", "numpy", "onnx", "onnxruntime", "onnxscript"),
     *("openvino", "torch", "torch-mlir", "transformers"),

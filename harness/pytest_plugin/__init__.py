@@ -48,7 +48,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     from harness.pytest_plugin.recording import Recorder
 
     args = harness_arguments(config)
-    config.pluginmanager.register(Recorder(config, args.out), "harness-recorder")
+    config.pluginmanager.register(Recorder(config, args), "harness-recorder")
     if args.config or args.configs:
         try:
             options.empty_plan(args)
@@ -57,7 +57,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.name != SUITE_FILE:
+    if file_path.name.lower() != SUITE_FILE:  # discovery refuses another spelling
         return None
     from harness.pytest_plugin.items import SuiteFile
 

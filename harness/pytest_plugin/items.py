@@ -18,6 +18,8 @@ from harness.pytest_plugin.chunking import chunks_of
 from harness.runner import Pool, Task
 from harness.xfail import Verdict
 
+_DESCRIBED = ("configs", "xfail_dirs", "ancestors", "toolchain")  # what only a collecting process knows
+
 
 class Driver:
     """Runs this process's items. The first item of a chunk starts all of it, and the rest collect."""
@@ -71,13 +73,16 @@ class Driver:
     ) -> Generator[None, Any, Any]:
         """The result travels on the report, which xdist carries to the process that writes it."""
         report = yield
+        if isinstance(item, CaseItem) and item.problem:
+            report.harness_problem = item.problem
         if isinstance(item, CaseItem) and item.result and call.when == "call":
             report.harness_result = encode_result(item.result)
             report.duration = sum(item.result.timings.get(stage, 0.0) for stage in Stage)
             if not self._described:
                 self._described = True
                 info = self.plan.run_info(())
-                report.harness_run = info.configs, info.xfail_dirs, self.plan.notes(info)
+                described = {name: getattr(info, name) for name in _DESCRIBED}
+                report.harness_run = described, self.plan.notes(info)
         return report
 
     def pytest_sessionfinish(self) -> None:
@@ -110,13 +115,16 @@ class CaseItem(pytest.Item):
         super().__init__(**details)
         self.task = task
         self.result: Result | None = None
+        self.problem = ""  # why the run cannot go on
 
     def runtest(self) -> None:
         driver = Driver.of(self.session)
         try:
             result = driver.result_of(self)
-        except UsageError as error:  # the config itself is at fault, so every other item would say the same
-            self.session.shouldfail = str(error)
+        except (
+            UsageError
+        ) as error:  # the config or the machine is at fault, so other items would say the same
+            self.session.shouldfail = self.problem = str(error)
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         verdict = driver.plan.judge(result)
         self.result, explanation = result, driver.plan.expectations[result.suite].explain(result)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import argparse
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 import pytest
@@ -18,8 +19,10 @@ if TYPE_CHECKING:
 class Recorder:
     """Does nothing, and imports nothing, in a session that has no suite."""
 
-    def __init__(self, config: pytest.Config, out: Path) -> None:
-        self._config, self._out = config, out
+    def __init__(self, config: pytest.Config, args: argparse.Namespace) -> None:
+        self._config, self._args, self._out = config, args, args.out
+        self._held = ExitStack()
+        self._problem = ""  # why the session is no proof, whatever its tests say
         self._writer: RunWriter | None = None
         self._results: list[Result] = []
         self._notes: dict[str, None] = {}
@@ -37,43 +40,68 @@ class Recorder:
     def _begin(self, node_ids: Sequence[str]) -> None:
         if self._writer or not (total := sum(suite_and_config(each) is not None for each in node_ids)):
             return
-        from harness.core.results import RunWriter, current_run_info
-        from harness.runner.artifacts import clear_earlier_run
+        from harness.cli import run_folder
+        from harness.core.results import current_run_info
 
         self._total = total
         try:
             info = current_run_info(["pytest", *map(str, self._config.invocation_params.args)], {})
-            self._writer = RunWriter(self._out, info)
+            self._held.enter_context(run_folder.locked(self._out))
+            self._writer = run_folder.start_writing(self._out, info)
         except UsageError as error:
             pytest.exit(str(error), returncode=2)
-        clear_earlier_run(self._out)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._problem = self._problem or getattr(report, "harness_problem", "")
         if self._writer is None or not hasattr(report, "harness_result"):
             return
         from harness.core.results import decode_result
 
         if hasattr(report, "harness_run"):
-            self._writer.info.configs, self._writer.info.xfail_dirs, notes = report.harness_run
+            described, notes = report.harness_run
+            vars(self._writer.info).update(described)
             self._notes |= dict.fromkeys(notes)
-        self._results.append(decode_result(report.harness_result))
-        self._writer.write(self._results[-1])
+        result = decode_result(report.harness_result)
+        try:
+            self._writer.write(result)
+        except UsageError as error:
+            pytest.exit(str(error), returncode=2)
+        self._results.append(result)
 
-    def pytest_sessionfinish(self) -> None:
-        if self._writer is None:
-            return
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._args.variant and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            self._problem = (
+                f"nothing to run: no case chosen has the variant {' or '.join(self._args.variant)}"
+            )
+        try:
+            with self._held:
+                if self._writer is not None:
+                    self._finish(self._writer)
+        except UsageError as error:
+            self._problem = self._problem or str(error)
+        if self._problem:
+            session.exitstatus = 2
+
+    def _finish(self, writer: RunWriter) -> None:
+        from harness.cli.run_folder import unused_options, why_nothing_ran
         from harness.core.results import Run
         from harness.report import write_report
 
-        with self._writer as writer:
+        with writer:
             if len(self._results) == self._total:
                 writer.finish()
+                self._problem = why_nothing_ran(self._results) or unused_options(self._args, self._results)
             else:
                 writer.write_info()
         if self._results:
             write_report([Run(self._out, writer.info, self._results)], self._out)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        self._print_summary(terminalreporter)
+        if self._problem:
+            terminalreporter.write_line(f"harness: error: {self._problem}", red=True)
+
+    def _print_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._writer is None or not self._results:
             return
         from harness.core.results import Run

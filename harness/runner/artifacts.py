@@ -6,13 +6,16 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+from harness.core.errors import CannotRun
 from harness.core.results import Result
 from harness.core.text import shell_line
 
 FOLDER = "artifacts"
+SOURCES = "_sources"  # in place of a config, for copies of the user's files
 _MARK = ".harness"  # tells our folders from any that the user has under `artifacts`
 
 
@@ -20,6 +23,15 @@ def relative_folder(case_id: str, config: str) -> str:
     """The hash keeps apart ids that differ only in their folders, in letter case or in odd characters."""
     name = re.sub(r"[^\w.-]+", "_", case_id.rpartition("/")[2], flags=re.ASCII)[:80]
     return f"{FOLDER}/{config}/{name}-{hashlib.sha256(os.fsencode(case_id)).hexdigest()[:8]}"
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """A run's folder that is full or read-only is no failure of the case."""
+    try:
+        yield
+    except OSError as error:
+        raise CannotRun(f"cannot write {folder}: {error.strerror or error}") from None
 
 
 def make_empty(folder: Path) -> None:
@@ -44,7 +56,10 @@ def command_text(commands: Iterable[Sequence[str]], out: Path) -> str:
 
 def clear_earlier_run(out: Path, kept: Iterable[Result] = ()) -> None:
     """Removes only what we wrote, and leaves the folders of the results that are kept."""
-    needed = {out / result.artifacts for result in kept if result.artifacts}
+    needed = set()
+    for result in kept:
+        sources = re.findall(rf"{FOLDER}/{SOURCES}/[\w.-]+", result.reproduce)
+        needed |= {out / folder for folder in (result.artifacts, *sources) if folder}
     for folder in (out / FOLDER).glob("*/*-" + "[0-9a-f]" * 8):
         if folder not in needed and ((folder / _MARK).exists() or any(folder.glob("module.mlir*"))):
             remove(folder)

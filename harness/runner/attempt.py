@@ -16,11 +16,13 @@ from typing import Any
 
 from harness.core.backend import Backend
 from harness.core.case import Data, Model, Shapes, Subject, shapes_of
-from harness.core.errors import SkipCase
-from harness.core.failure import Failure, Outcome, Stage, failure_from
+from harness.core.errors import CannotRun, SkipCase
+from harness.core.failure import Failure, Kind, Outcome, Stage, failure_from
 from harness.core.isolation import within_timeout
+from harness.core.options import recording_use
 from harness.core.results import Result
 from harness.runner import artifacts, expected
+from harness.runner.checks import checks_of
 from harness.runner.judge import Judge
 from harness.runner.messages import Evaluation, Task
 from harness.runner.settings import Settings
@@ -61,6 +63,7 @@ class Attempt:
         self._expected: list[list[Data]] = []
         self._outputs: list[list[Data]] = []
         self._why_not_run = ""
+        self._to_run = ""  # the commands for a failure from stage `run` on, where those differ
         self._why_no_pass = ""  # though it runs and nothing differs
         self._no_reference: Failure | None = None  # which counts only if the model compiles
 
@@ -76,6 +79,8 @@ class Attempt:
         except Failure as failure:
             failure.stage = failure.stage or stage
             raise
+        except CannotRun:
+            raise
         except (Exception, SystemExit) as error:
             converted = failure_from(error)
             converted.stage = stage
@@ -88,7 +93,7 @@ class Attempt:
 
     def prepare(self) -> None:
         """The stages before compiling. Raises Failure."""
-        with self.stage(Stage.LOAD):
+        with self.stage(Stage.LOAD), recording_use(self.result.options_used):
             subject = self.task.case.load()
             self._adopt(subject)
             model = self._in_backends_format(subject)
@@ -117,6 +122,7 @@ class Attempt:
         self._inputs = [data.inputs for data in subject.data_sets]
         self.result.ops, self.result.opsets = list(subject.ops), dict(subject.opsets)
         self.result.remarks = list(subject.remarks)
+        self._tolerance = self.task.case.tolerance or subject.tolerance
         self._judge = Judge(self.task.case, subject, self.result)
         if self.task.name in self.task.config.lists.not_run:
             self._why_not_run = "listed in skip_run_tests"
@@ -200,6 +206,7 @@ class Attempt:
             self.result.module_size, self.result.dispatches = self._backend.measure(compiled)
         if self._why_not_run:
             return
+        self.result.reproduce = self._to_run or self.result.reproduce
         with self.stage(Stage.RUN):
             function = self._backend.load(compiled, build.imported)
         for number in build.data_sets:
@@ -223,15 +230,34 @@ class Attempt:
         at = build.data_sets.start if number is None else number
         inputs = self._inputs[at] if self._expected else None
         outputs = self._expected[at] if self._expected and self._judge.compares_values else None
-        if number is None:
-            artifacts.make_empty(out / relative)
-        commands = self._backend.write_artifacts(build.imported, out / relative, inputs, outputs)
-        if artifacts.seal(out / relative):
+        folder = out / relative
+        with artifacts.writing(folder):
+            if number is None:
+                artifacts.make_empty(folder)
+            commands = self._backend.write_artifacts(build.imported, folder, inputs, outputs)
+            self._to_run = artifacts.command_text(commands, out) or self._rerun
+            if number is None and not commands:
+                commands = self._backend.compiling_commands(build.imported, folder)
+            if not artifacts.seal(folder):
+                return
             self.result.artifacts, self.result.rerun = relative, self._rerun
             self.result.reproduce = artifacts.command_text(commands, out) or self._rerun
             if self._settings.dump_ir and number is None:
                 self._announce(self.result)
-                self._backend.dump_ir(out / relative)
+                self._backend.dump_ir(folder)
+
+    def _checking_commands(self, out: Path, failure: Failure | None) -> str:
+        """For the last data set that was compared. Stock tools would use thresholds of their own."""
+        number = len(self._outputs) - 1
+        checks = checks_of(
+            self._outputs[number], self._expected[number], self._tolerance, failed=bool(failure)
+        )
+        if failure and not (failure.fault.kind == Kind.OUTPUTS and any(check.wrong for check in checks)):
+            return ""
+        build = next(build for build in self.builds if number in build.data_sets)
+        with artifacts.writing(folder := out / self.result.artifacts):
+            commands = self._backend.checking_commands(build.imported, folder, self._inputs[number], checks)
+        return artifacts.command_text(commands, out)
 
     def finish(self, failure: Failure | None) -> Evaluation:
         """With no failure, every build has been through `check`."""
@@ -252,6 +278,11 @@ class Attempt:
         ):
             artifacts.remove(settings.out / result.artifacts)
             result.artifacts, result.reproduce = "", self._rerun
+        if settings.out and result.artifacts and result.stage == Stage.COMPARE:
+            commands = self._judge.compares_values and self._checking_commands(
+                settings.out.absolute(), failure
+            )
+            result.reproduce = commands or (self._rerun if failure else result.reproduce)
         return (
             Evaluation(result, self._outputs, self._expected)
             if self.task.want_outputs

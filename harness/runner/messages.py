@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 
 from harness.core.case import Case, Data
 from harness.core.config import Config
+from harness.core.options import VARIANTS
 from harness.core.results import Outcome, Result, Stage
 from harness.core.text import shell_line
+
+RERUN_OUT = "reports/rerun"
 
 
 @dataclass
@@ -28,6 +31,7 @@ class Task:
     want_outputs: bool = False  # its Evaluation comes back with the values
     as_reference: bool = False  # it is run for its outputs, which are compared with nothing
     answer: Evaluation | None = field(default=None, compare=False)  # of the case on the reference config
+    listed_error: str | None = None  # the signature of the compile error that is expected; empty for any
 
     @property
     def name(self) -> str:
@@ -38,9 +42,18 @@ class Task:
         return self.case.id, self.config.name
 
     def blank_result(self, rerun_options: Sequence[str]) -> Result:
-        case, config = self.case, self.config.name
-        rerun = shell_line(["harness", "run", case.target or case.id, "-c", config, *rerun_options])
-        return Result(case.id, config, Outcome.ERROR, Stage.LOAD, case.suite, case.variant, reproduce=rerun)
+        case, rerun = self.case, self.rerun_command(rerun_options)
+        return Result(
+            case.id, self.config.name, Outcome.ERROR, Stage.LOAD, case.suite, case.variant, reproduce=rerun
+        )
+
+    def rerun_command(self, options: Sequence[str], target: str = "") -> str:
+        """It has an `--out` of its own, or it would replace the run that it came from."""
+        case = self.case
+        in_id = case.suite and (not target or target.endswith(f"::{case.id}"))
+        variant = [f"--variant={case.variant}"] if case.variant in VARIANTS and not in_id else []
+        words = [target or case.target or case.id, "-c", self.config.name, *variant, *options]
+        return shell_line(["harness", "run", *words, f"--out={RERUN_OUT}"])
 
 
 @dataclass(frozen=True)
@@ -66,4 +79,4 @@ class Importing:
 
 @dataclass(frozen=True)
 class Idle:
-    problem: str = ""  # why the worker cannot serve its config
+    problem: str = ""  # why the worker cannot serve its config, or cannot go on

@@ -17,6 +17,7 @@ from typing import Any
 from harness.core.backend import Backend, BatchFailure, Binary
 from harness.core.failure import Failure, Stage
 from harness.core.store import keeping_in
+from harness.runner import machine
 from harness.runner.attempt import Attempt, Build
 from harness.runner.cache import CompileCache, run_store
 from harness.runner.messages import Began, Finished, Task
@@ -32,6 +33,7 @@ class _Item:
     position: int
     attempt: Attempt
     keys: Sequence[str] = ()  # in the cache, for each build
+    size: int = 0  # bytes of the compiler's input
 
 
 class Pipeline:
@@ -64,7 +66,7 @@ class Pipeline:
             self._finish(item, failure)
             return None
         sources = [source for build in attempt.builds if (source := self._backend.source_of(build.imported))]
-        size = sum(source.stat().st_size for source in sources)
+        size = item.size = sum(source.stat().st_size for source in sources)
         if size > _COLLECT_FROM_BYTES:
             gc.collect()  # the importer's graphs have cycles, and hold the weights until then
         item.keys = [self._cache.key(source) for source in sources] if self._cache else ()
@@ -105,7 +107,7 @@ class Pipeline:
             self._split(items, failure)
             return
         share = (time.perf_counter() - start) / len(items)
-        if self._cache:
+        if self._cache and not machine.is_short_of_space(self._scratch):
             self._cache.put({item.keys[0]: binary for item, binary in zip(items, binaries, strict=True)})
         for item, binary in zip(items, binaries, strict=True):
             item.attempt.add_time(Stage.COMPILE, share)
@@ -149,16 +151,23 @@ class Pipeline:
             return self._backend.compile(build.imported, build.folder)
         compiled = self._cached(item, number)
         if isinstance(compiled, Failure):
-            raise compiled
+            if item.attempt.task.listed_error in ("", compiled.signature):
+                raise compiled
+            # It is news, and so it must happen again: it may have been the machine's bad moment.
+            compiled, item.attempt.result.cached = None, False
         if compiled is None:
             try:
                 compiled = self._backend.compile(build.imported, build.folder)
             except Failure as failure:
-                self._cache.put_failure(item.keys[number], failure)
+                if not machine.is_short_of_space(self._scratch, item.size):
+                    self._cache.put_failure(item.keys[number], failure)
                 raise
-            self._cache.put({item.keys[number]: compiled})
+            if not machine.is_short_of_space(self._scratch):  # or the module may be cut off
+                self._cache.put({item.keys[number]: compiled})
         return compiled
 
     def _finish(self, item: _Item, failure: Failure | None) -> None:
+        if failure is not None:
+            machine.check_space(failure, self._scratch, item.size)
         self._send(Finished(item.position, item.attempt.finish(failure)))
         shutil.rmtree(item.attempt.folder, ignore_errors=True)

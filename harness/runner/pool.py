@@ -12,6 +12,7 @@ from harness.core.config import Config
 from harness.core.results import Result
 from harness.runner.jobs import Job, LongCases, make_jobs
 from harness.runner.messages import Evaluation, Task
+from harness.runner.portable import Portable
 from harness.runner.schedule import Machine, Schedule
 from harness.runner.settings import Settings
 from harness.runner.workers import Workers
@@ -26,6 +27,7 @@ class Pool:
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings()
         self._here = Workers(self.settings)
+        self._portable = self.settings.out and Portable(self.settings, self.settings.out)
         self.machines: Callable[[], Sequence[Machine]] = lambda: [self._here]  # a cluster replaces it
 
     def __enter__(self) -> Self:
@@ -48,8 +50,15 @@ class Pool:
     def run_all(self, tasks: Iterable[Task], long: LongCases | None = None) -> Iterator[Result]:
         """Results as they finish, from `settings.jobs` workers that compile small cases in batches."""
         slots = max(1, sum(machine.slots for machine in self.machines()))
-        jobs = make_jobs(list(tasks), self.settings.batch, slots, long)
-        return (evaluation.result for evaluation in self._schedule(jobs))
+        tasks = list(tasks)
+        by_key = {task.key: task for task in tasks}
+        evaluations = self._schedule(make_jobs(tasks, self.settings.batch, slots, long))
+        return (self._completed(each.result, by_key) for each in evaluations)
+
+    def _completed(self, result: Result, tasks: dict[tuple[str, str], Task]) -> Result:
+        if self._portable:
+            self._portable.rewrite(result, tasks[result.case, result.config])
+        return result
 
     def check_all(self, tasks: Sequence[Task]) -> None:
         """Raises UsageError if a config's flags or rules are wrong, before anything has run."""

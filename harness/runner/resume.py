@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.core.case_files import files_in
 from harness.core.config import Config
 from harness.core.results import Outcome, Result, Run, RunInfo
-from harness.core.toolchain import differences
+from harness.core.toolchain import OWN_COMPILER, differences
 from harness.runner.messages import Task
 from harness.runner.settings import Settings
 
@@ -35,7 +35,7 @@ def task_digests(tasks: Sequence[Task], settings: Settings) -> Digests:
 
 def _config_text(config: Config) -> str:
     rule_files = files_in([Path(rule) for rule in config.rules if rule.endswith(".py")])
-    return ascii((config, _stamps([*rule_files, *config.backend.programs()])))
+    return ascii((config, _stamps([*rule_files, *config.backend.programs()]), config.backend.build()))
 
 
 def _stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
@@ -44,7 +44,10 @@ def _stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
 
 def identity(info: RunInfo) -> dict[str, str]:
     """Results are put together only where this is the same."""
-    return info.toolchain | {"architecture": info.architecture, "harness source": info.source}
+    packages = {
+        name: version for name, version in info.toolchain.items() if not name.startswith(OWN_COMPILER)
+    }
+    return packages | {"architecture": info.architecture, "harness source": info.source}
 
 
 def still_valid(earlier: Run, info: RunInfo, digests: Digests, tell: Callable[[str], None]) -> list[Result]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import pickle
 import queue
+import re
 import shutil
 import sys
 import tempfile
@@ -17,9 +19,10 @@ from pathlib import Path
 import psutil
 
 from harness.core.config import Config
-from harness.core.errors import UsageError
+from harness.core.errors import CannotRun, UsageError
 from harness.core.failure import Failure, Kind, death, out_of_memory
 from harness.core.results import Outcome, Result, Stage
+from harness.runner import machine
 from harness.runner.launch import Spawner
 from harness.runner.messages import Began, Finished, Idle, Importing, Task
 from harness.runner.settings import GIB, Settings
@@ -27,6 +30,12 @@ from harness.runner.settings import GIB, Settings
 _POLL_SECONDS = 0.1
 _LOG_BYTES = 1 << 16
 _RETIRE_BYTES = 2 * GIB
+_BAD_FLAG = "the process died with exit status 1\n"
+_PYTHON_STACK = re.compile(
+    r"Fatal Python error: .*\n+(?:Stack|Current thread).*(?:\n+(?:  .*|Extension mod.*))*"
+)
+_OUR_CODE = f'"{Path(__file__).parents[1]}{os.sep}'
+_MOST_FRAMES = 5
 
 
 class WorkerLost(Exception):
@@ -77,6 +86,8 @@ class Worker:
             used = self._memory()
             peaks[current.position] = max(used, peaks.get(current.position, 0))
             if isinstance(event, Idle):
+                if event.problem:
+                    raise CannotRun(f"config {self.config.name}: {event.problem}")
                 return
             if isinstance(event, Began):
                 current, since = event, time.monotonic()
@@ -141,7 +152,9 @@ class Worker:
         with suppress(OSError), self._log.open("rb") as file:
             file.seek(max(0, self._log.stat().st_size - _LOG_BYTES))
             log = file.read()
-        return death(code, log.decode(errors="replace"))
+        failure = death(code, _without_our_stack(log.decode(errors="replace")))
+        machine.check_space(failure, self._folder)
+        return failure
 
     def kill(self) -> None:
         """Safe from any thread, and never waits."""
@@ -162,4 +175,14 @@ class Worker:
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
-_BAD_FLAG = "the process died with exit status 1\n"
+def _without_our_stack(log: str) -> str:
+    """Of the Python stack that a dying worker prints, keeps only the frames outside the harness."""
+    stack = _PYTHON_STACK.search(log)
+    if stack is None:
+        return log
+    frames = [line for line in stack[0].splitlines() if line.startswith("  File ")]
+    theirs = list(itertools.takewhile(lambda line: _OUR_CODE not in line, frames))[:_MOST_FRAMES]
+    if theirs and re.search(r"[/\\]iree[/\\]", theirs[0]):  # only the bindings through which it was called
+        theirs = []
+    rest = (log[: stack.start()] + log[stack.end() :]).strip()
+    return "\n".join(filter(None, [rest, *(["Python was in:", *theirs] if theirs else [])]))

@@ -16,6 +16,7 @@ from typing import BinaryIO, NoReturn
 
 import psutil
 
+from harness.core.errors import CannotRun
 from harness.runner.messages import Began, Idle, Importing
 from harness.runner.pipeline import Pipeline
 
@@ -71,7 +72,12 @@ def serve(requests: BinaryIO, events: BinaryIO) -> NoReturn:
         while True:
             channel.report_imports()
             channel.send(Idle())
-            pipeline.run(pickle.load(requests))
+            tasks = pickle.load(requests)
+            try:
+                pipeline.run(tasks)
+            except (CannotRun, OSError) as error:  # what a case itself raises never gets this far
+                channel.send(Idle(str(error)))
+                os._exit(0)
     except (EOFError, BrokenPipeError):
         os._exit(0)
     except BaseException:

@@ -43,6 +43,7 @@ class Finding:
     seconds: float = 0.0
     rerun: str = ""  # the `harness run` command, in the output folder
     repro: Repro = field(default_factory=Repro)
+    toolchain: dict[str, str] = field(default_factory=current_toolchain)
 
     @property
     def ops(self) -> list[str]:
@@ -74,5 +75,5 @@ class Finding:
             "notes": self.notes,
             "rerun": self.rerun,
             "commands": self.repro.commands,
-            "toolchain": current_toolchain(),
+            "toolchain": self.toolchain,
         }

@@ -56,6 +56,7 @@ class _Investigation:
         self._options.progress(f"{self._case.id} on {self._config.name}")
         first = self._run_as_given()
         self._finding = finding = Finding(self._case.id, self._config.name, Status.PASSES, first.result)
+        finding.toolchain |= self._config.versions()
         with suppress(OutOfBudget):
             while self._checks.bug is None and len(self._runs) < max(start.RUNS, self._options.tries):
                 self._run_as_given()

@@ -7,16 +7,15 @@ import re
 from pathlib import Path
 
 from harness.core import text
+from harness.core.backend import Repro
 from harness.core.results import Outcome
 from harness.core.specimen import SMALL_CONSTANT
-from harness.core.toolchain import current_toolchain
 from harness.triage.checks import bug_of
 from harness.triage.finding import Finding, Status
 from harness.triage.picture import picture
 
 _MAX_OPS = 8
 _MAX_MESSAGE_LINES = 20
-_MAX_MLIR_LINES = 150
 _MAX_LINE = 1000
 _STOPS = {
     Status.OUT_OF_BUDGET: "The budget ran out",
@@ -74,9 +73,7 @@ def issue_text(finding: Finding) -> str:
     if finding.specimen:
         parts += ["## Graph", _block(picture(finding.specimen))]
     parts.append("## To reproduce")
-    if (repro := finding.repro).listing:
-        parts.append(f"`{repro.file}`, shown without constants of more than {SMALL_CONSTANT} elements:")
-        parts.append(_block(repro.listing, _MAX_MLIR_LINES, Path(repro.file).suffix[1:]))
+    parts += _repro_parts(repro := finding.repro)
     parts += [
         _block(command, language="sh") for command in (repro.commands_to_paste, finding.rerun) if command
     ]
@@ -89,8 +86,20 @@ def issue_text(finding: Finding) -> str:
     if finding.others:
         rows = [(str(other.bug), _listed(other.ops)) for other in finding.others]
         parts += ["## Other failures met on the way", _table(("failure", "in"), rows)]
-    versions = [*current_toolchain().items(), ("platform", f"{platform.system()} {platform.machine()}")]
+    versions = [*finding.toolchain.items(), ("platform", f"{platform.system()} {platform.machine()}")]
     return "\n\n".join([*parts, "## Versions", _table(("package", "version"), versions)]) + "\n"
+
+
+def _repro_parts(repro: Repro) -> list[str]:
+    """The compiler's input is shown whole or not at all, since a part of it would reproduce nothing."""
+    whole = repro.listing and not repro.elided
+    attached = [*([repro.file] if repro.file and not whole else []), *repro.attachments]
+    parts = [f"Attach {', '.join(f'`{name}`' for name in attached)} from this folder."] if attached else []
+    if repro.listing:
+        caveat = f", only for reading, as it lacks the constants of more than {SMALL_CONSTANT} elements"
+        parts.append(f"`{repro.file}`{caveat if repro.elided else ''}:")
+        parts.append(_block(repro.listing, language=Path(repro.file).suffix[1:]))
+    return parts
 
 
 def _reference(finding: Finding) -> str:

@@ -30,6 +30,8 @@ _OWN_FILES = (
     "issue.md",
     "input_[0-9]*.bin",
     "expected_output_[0-9]*.bin",
+    "flag_[0-9]*",
+    "parameters_[0-9]*",
 )
 
 

@@ -88,7 +88,8 @@ def find_comments(text: str) -> dict[Place, Comment]:
                 opened[table] += 1
             else:
                 statement = statement._replace(key=_unquote(tokens[0]))
-            attach(statement, comment)
+            dotted = tokens[0].endswith(".")  # as in `max_error."case"`
+            attach(statement._replace(item=_unquote(tokens[1])) if dotted else statement, comment)
         depth += sum((token in ("[", "{")) - (token in ("]", "}")) for token in tokens)
         touching = True
     attach(Place(FOOTER, 0, END))

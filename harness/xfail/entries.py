@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import ROUND_DOWN, Context
 from pathlib import Path
 from urllib.parse import quote
 
+from harness.core.failure import without_ops
 from harness.core.files import encodable
 from harness.core.results import Outcome, Result, Stage
+from harness.core.toolchain import OWN_COMPILER
 from harness.xfail.comments import Comment
 
 # Cases given as paths belong to no suite. The underscore keeps a suite called "paths" apart from them.
@@ -15,6 +20,15 @@ PATHS_FOLDER = "_paths"
 
 # These change with every checkout and machine, and a note on each run about them would hide the real ones.
 _UNRECORDED_PACKAGES = ("harness", "python")
+
+GROWTH = 10  # a listed mismatch that grows by this factor is another failure
+# The kinds of mismatch, by their signatures. A list holds no more of a kind than that.
+_GRAVITY = {
+    "wrong values": 0,
+    **dict.fromkeys(("NaN in other places", "wrong infinity"), 1),
+    **dict.fromkeys(("wrong shape", "wrong dtype", "wrong sequence length"), 2),
+    **dict.fromkeys(("wrong output count", "wrong kind of output"), 2),
+}
 
 
 @dataclass(eq=False)
@@ -26,6 +40,7 @@ class Group:
     remarks: dict[str, str | list[str]] = field(default_factory=dict)  # "note" and "link"
     comments: dict[str, Comment] = field(default_factory=dict)  # by the key they stand at
     cases: dict[str, Comment] = field(default_factory=dict)
+    sizes: dict[str, float] = field(default_factory=dict)  # the `max_error` of a case's mismatch
 
     @property
     def flaky(self) -> bool:
@@ -48,17 +63,49 @@ class Group:
         return False
 
     def signature_differs(self, result: Result) -> bool:
-        """One signature cannot describe several ways of failing, so those groups have theirs unchecked."""
-        one_way = sum(outcome.failed for outcome in self.outcomes) == 1 and len(self.stages) <= 1
-        return one_way and result.outcome.failed and encodable(result.signature) != self.signature
+        return (
+            self._fails_one_way() and result.outcome.failed and encodable(result.signature) != self.signature
+        )
 
-    def describe(self) -> str:
+    def _fails_one_way(self) -> bool:
+        """One signature cannot describe several ways of failing, so those groups have theirs unchecked."""
+        return sum(outcome.failed for outcome in self.outcomes) == 1 and len(self.stages) <= 1
+
+    def is_exceeded(self, result: Result) -> bool:
+        """Whether a mismatch is of a graver kind than the listed one, or has grown tenfold."""
+        if result.outcome != Outcome.MISMATCH:
+            return False
+        listed = self.sizes.get(entry_name(result.suite, result.case))
+        if listed == math.inf:
+            return False
+        if listed is not None and (result.max_error or 0.0) >= GROWTH * listed * (1 - 1e-9) > 0:
+            return True
+        was = _gravity(self.signature) if self._fails_one_way() else None
+        was = 0 if was is None and listed is not None else was
+        return was is not None and (_gravity(result.signature) or 0) > was
+
+    def describe(self, name: str = "") -> str:
+        """With the size of the case `name`, if it has one."""
         text = " or ".join(self.outcomes)
         if self.stages:
             text += f" at {' or '.join(self.stages)}"
         if self.architecture:
             text += f" on {self.architecture}"
-        return f"{text}: {self.signature}" if self.signature else text
+        text += f": {self.signature}" if self.signature else ""
+        return f"{text} (max_error {self.sizes[name]:g})" if name in self.sizes else text
+
+
+def _gravity(signature: str) -> int | None:
+    return _GRAVITY.get(without_ops(signature))
+
+
+def size_of(result: Result) -> float | None:
+    """What a list records of wrong values: their largest error, rounded down to three digits."""
+    if result.outcome != Outcome.MISMATCH or _gravity(result.signature) or not result.max_error:
+        return None
+    if not math.isfinite(result.max_error):
+        return None
+    return float(Context(prec=3, rounding=ROUND_DOWN).create_decimal(repr(result.max_error)))
 
 
 @dataclass
@@ -90,8 +137,19 @@ def entry_name(suite: str, case_id: str) -> str:
     return encodable(case_id.removeprefix(f"{suite}/") if suite else case_id)
 
 
-def recorded_toolchain(toolchain: dict[str, str]) -> dict[str, str]:
-    return {package: version for package, version in toolchain.items() if package not in _UNRECORDED_PACKAGES}
+def recorded_toolchain(toolchain: dict[str, str], config: str = "") -> dict[str, str]:
+    """For the list of one `config`, without the compilers of the others."""
+    others = {name for name in toolchain if config and name.startswith(OWN_COMPILER)} - {
+        OWN_COMPILER + config
+    }
+    return {
+        name: version for name, version in toolchain.items() if name not in {*_UNRECORDED_PACKAGES, *others}
+    }
+
+
+def list_in_force(xfail_dir: Path, suite: str, lineage: Sequence[str]) -> Path | None:
+    """`lineage` is a config and those that it extends. The first of them that has a list lends it."""
+    return next((path for config in lineage if (path := list_path(xfail_dir, suite, config)).exists()), None)
 
 
 def toolchain_changes(recorded: dict[str, str], current: dict[str, str]) -> list[str]:

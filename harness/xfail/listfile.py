@@ -28,7 +28,8 @@ from harness.core.toolchain import normal_architecture
 from harness.xfail.comments import END, FOOTER, HEADER, Comment, Place, find_comments
 from harness.xfail.entries import Group, XfailList
 
-LIST_FORMAT = 1
+LIST_FORMAT = 2  # a list with no `max_error` is written as format 1, which earlier releases read
+_SIZES = "max_error"
 _NO_COMMENT = Comment()
 
 _Choice = TypeVar("_Choice", bound=StrEnum)
@@ -53,11 +54,17 @@ class _GroupTable:
     architecture: str = ""
     note: Strings | None = None
     link: Strings | None = None
+    max_error: Annotated[
+        dict[str, Annotated[float, Meta(gt=0)]],
+        Meta(description='lines such as max_error."test_exp" = 0.002'),
+    ] = field(default_factory=dict)
 
 
 def read_list(path: Path, *, comments: bool = False) -> XfailList:
     """Raises UsageError. Only a rewrite needs the comments."""
-    written = validate(versioned(read_toml(path), LIST_FORMAT, path), _ListFile, path)
+    document = read_toml(path)
+    version = 1 if document.get("format") == 1 else LIST_FORMAT
+    written = validate(versioned(document, version, path), _ListFile, path)
     groups = [_read_group(table, f"{path}: group {n}") for n, table in enumerate(written.group, start=1)]
     _check_listed_once(groups, path)
     xfails = XfailList(written.toolchain, groups)
@@ -78,6 +85,7 @@ def _read_group(table: Table, where: str) -> Group:
         architecture=normal_architecture(written.architecture),
         remarks={key: table[key] for key in ("note", "link") if key in table},
         cases=dict.fromkeys(listed(written.cases), _NO_COMMENT),
+        sizes=written.max_error,
     )
 
 
@@ -105,7 +113,7 @@ def _attach(xfails: XfailList, place: Place, comment: Comment) -> None:
         xfails.comments[spot] = xfails.comments.get(spot, _NO_COMMENT) + comment
         return
     group = xfails.groups[place.number]
-    if place.key == "cases" and place.item in group.cases:
+    if place.key in ("cases", f"{_SIZES}.") and place.item in group.cases:
         group.cases[place.item] += comment
         return
     if place.key == "cases" and place.item == END:
@@ -123,8 +131,9 @@ def format_list(xfails: XfailList) -> str:
     for package, version in sorted(xfails.toolchain.items()):
         key = package if re.fullmatch(r"[A-Za-z0-9_-]+", package) else _string(package)
         toolchain += _line(f"{key} = {_string(version)}", comment("toolchain", package))
+    needed = LIST_FORMAT if any(group.sizes.keys() & group.cases for group in xfails.groups) else 1
     blocks = [
-        _line(f"format = {LIST_FORMAT}", comment("", "format")),
+        _line(f"format = {needed}", comment("", "format")),
         [*toolchain, *comment("toolchain", END).lines],
         *(list(_group_lines(group)) for group in sorted(xfails.groups, key=_order)),
         comment(FOOTER, END).lines,
@@ -162,6 +171,8 @@ def _group_lines(group: Group) -> Iterator[str]:
         for name in sorted(group.cases):
             yield from _line(f"{_string(name)},", group.cases[name], indent="    ")
         yield "]"
+    for name in sorted(group.sizes.keys() & group.cases):
+        yield f"{_SIZES}.{_string(name)} = {group.sizes[name]!r}"
     yield from comment(END).lines
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,11 +14,14 @@ from harness.core.results import Outcome, Result, Run, Stage
 from harness.core.toolchain import current_architecture
 from harness.xfail.comments import Comment
 from harness.xfail.entries import (
+    GROWTH,
     Group,
     XfailList,
     entry_name,
+    list_in_force,
     list_path,
     recorded_toolchain,
+    size_of,
     toolchain_changes,
 )
 from harness.xfail.expectations import Verdict, verdict_of
@@ -60,6 +64,7 @@ class _Move(NamedTuple):
     comment: Comment
     source: Group | None
     cause: _Cause
+    size: float | None
 
 
 def plan_updates(
@@ -83,14 +88,16 @@ def plan_updates(
                 continue
             path = list_path(folder_of(run, suite), suite, config)
             if path not in updates:
-                updates[path] = _open(path)
+                lineage = (config, *run.info.ancestors.get(config, ()))
+                updates[path] = _open(path, list_in_force(folder_of(run, suite), suite, lineage))
             updates[path].seen.update(results)
             architecture = run.info.architecture or current_architecture()
             batches.setdefault(path, {}).setdefault(architecture, {}).update(ran)
-            toolchains.setdefault(path, {}).update(recorded_toolchain(run.info.toolchain))
+            toolchains.setdefault(path, {}).update(recorded_toolchain(run.info.toolchain, config))
     for path, update in updates.items():
         for architecture, results in batches[path].items():
             _apply(update, results, architecture, architecture_only)
+            _record_sizes(update, results, architecture, architecture_only)
         if prune:
             _prune(update)
         _record_toolchain(update, toolchains[path])
@@ -104,10 +111,13 @@ def _by_list(results: Sequence[Result]) -> dict[tuple[str, str], dict[str, Resul
     return lists
 
 
-def _open(path: Path) -> ListUpdate:
-    if not path.exists():
+def _open(path: Path, in_force: Path | None) -> ListUpdate:
+    if in_force is None:
         return ListUpdate(path, XfailList(comments={("", "format"): _PREAMBLE}), None)
-    return ListUpdate(path, read_list(path, comments=True), read_text(path))
+    xfails = read_list(in_force, comments=True)
+    if in_force != path:
+        return ListUpdate(path, xfails, None, notes=[f"it starts as a copy of {in_force}"])
+    return ListUpdate(path, xfails, read_text(path))
 
 
 def _apply(
@@ -123,17 +133,40 @@ def _apply(
             continue
         scope = architecture if architecture_only or (entry and entry.architecture) else ""
         source = entry if entry and entry.architecture == scope else None
+        if source and _has_only_grown(source, result):
+            source.sizes[name] = size_of(result) or math.inf
+            update.counts["changed"] += 1
+            continue
         comment = source.cases.pop(name) if source else Comment()
+        size = source.sizes.pop(name, None) if source else None
         if source:
             shrunk.add(source)
         cause = _new_cause(result, entry, verdict, scope, general.get(name) if scope else None)
         if cause:
-            moves.append(_Move(name, comment, source, cause))
+            moves.append(_Move(name, comment, source, cause, size if size == math.inf else size_of(result)))
         elif comment:
             update.notes.append(f"{name} needs no entry now. Its comment was: {' '.join(comment.lines)}")
         update.counts["removed" if cause is None else "changed" if source else "added"] += 1
     inherited = _place(update.xfails, moves)
     _drop_emptied(update, shrunk, inherited)
+
+
+def _has_only_grown(entry: Group, result: Result) -> bool:
+    return entry.allows(result) and not entry.signature_differs(result) and size_of(result) is not None
+
+
+def _record_sizes(
+    update: ListUpdate, results: dict[str, Result], architecture: str, architecture_only: bool
+) -> None:
+    """Gives a size to an entry that has none, or whose mismatch has shrunk tenfold. Less is only jitter."""
+    entries = update.xfails.entries(architecture)
+    for name, result in results.items():
+        entry, size = entries.get(name), size_of(result)
+        if entry is None or size is None or entry.flaky or (architecture_only and not entry.architecture):
+            continue
+        if name not in entry.sizes or GROWTH * size < entry.sizes[name] < math.inf:
+            entry.sizes[name] = size
+            update.counts["changed"] += 1
 
 
 def _new_cause(
@@ -164,6 +197,8 @@ def _place(xfails: XfailList, moves: Sequence[_Move]) -> set[Group]:
                 group = replace(group, remarks=dict(donor.remarks), comments=dict(donor.comments))
             homes[move.cause, donor] = group
         homes[move.cause, donor].cases[move.name] = move.comment
+        if move.size and Outcome.MISMATCH in move.cause.outcomes:
+            homes[move.cause, donor].sizes[move.name] = move.size
     existing = set(xfails.groups)
     xfails.groups += [group for group in homes.values() if group not in existing]
     return {donor for _, donor in homes if donor}

@@ -12,7 +12,7 @@ import pytest
 from troubled_cases import LATE_FAILURE, POWER_BETWEEN_PRODUCTS, MlirCase, adding
 
 from harness.backends import get_config
-from harness.backends.iree.compiler import installed_program
+from harness.backends.iree.builds import installed_program
 from harness.bisect import hunts
 from harness.bisect.trials import Trials
 from harness.cli import main

@@ -12,7 +12,8 @@ import pytest
 from troubled_cases import COMPILER_CRASH, LATE_FAILURE, MlirCase
 
 from harness.backends import get_config
-from harness.backends.iree.compiler import CompileFailure, Program, Step, build_identity, installed_program
+from harness.backends.iree.builds import build_identity, installed_program
+from harness.backends.iree.compiler import CompileFailure, Program, Step
 from harness.core.case import DataSet
 from harness.core.errors import UsageError
 from harness.formats.onnx.handles import InMemoryOnnxCase
@@ -164,7 +165,10 @@ def test_the_ir_after_each_pass_is_kept_on_request(tmp_path):
     with Pool(Settings(out=tmp_path, dump_ir=True)) as pool:
         result = pool.run(MlirCase(id="fine"), "native-vmvx")
     assert result.outcome == "pass"
-    assert (tmp_path / result.artifacts / "ir-after-each-pass.mlir").read_text().count("IR Dump After") > 100
+    dumps = sorted((tmp_path / result.artifacts / "ir").iterdir())
+    assert len(dumps) > 100
+    assert {dump.read_text().count("IR Dump After") for dump in dumps} == {1}
+    assert f"IR Dump After {dumps[-1].stem.partition('-')[2]}" in dumps[-1].read_text()
 
 
 def test_rebuilding_the_library_behind_a_wrapper_script_is_a_new_compiler(tmp_path):

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from troubled_cases import MlirCase
 from harness.backends import get_config
 from harness.backends.iree.compiler import CompileFailure
 from harness.core.backend import Backend, BatchFailure, Binary
+from harness.core.errors import CannotRun
 from harness.runner import Settings, Task
 from harness.runner.cache import run_store
 from harness.runner.messages import Finished
@@ -70,9 +72,12 @@ class Recording(Backend):
 def run(tmp_path, monkeypatch):
     monkeypatch.setenv("HARNESS_CACHE_DIR", str(tmp_path / "cache"))
 
-    def run(amounts, *, alone=(), build="1", expected=(), **settings):
+    def run(amounts, *, alone=(), build="1", expected=(), listed="", **settings):
         target, events, config = Recording(build), [], get_config("native-cpu")
-        tasks = [Task(MlirCase(id=str(n), amount=n, expected=expected), config, n in alone) for n in amounts]
+        tasks = [
+            Task(MlirCase(id=str(n), amount=n, expected=expected), config, n in alone, listed_error=listed)
+            for n in amounts
+        ]
         Pipeline(target, Settings(**settings), tmp_path, events.append).run(tasks)
         results = [event.evaluation.result for event in events if isinstance(event, Finished)]
         assert len(results) == len(amounts)
@@ -100,6 +105,23 @@ def test_a_second_run_compiles_nothing_whatever_its_chunks(run):
     second, compiles = run([3, WRONG_IN_BATCH, REFUSED, 1])
     assert compiles == []
     assert second.items() <= first.items()
+
+
+@pytest.mark.parametrize("listed", [None, "another error"])
+def test_a_cached_failure_that_is_unexpected_must_happen_again(run, monkeypatch, listed):
+    run([REFUSED])
+    assert run([REFUSED], listed="Luck: unlucky") == ({REFUSED: "Luck: unlucky"}, [])
+    monkeypatch.setitem(globals(), "REFUSED", -1)  # the machine has recovered
+    assert run([13], listed=listed) == ({13: "pass"}, [13])
+    assert run([13]) == ({13: "pass"}, [])
+
+
+def test_a_failure_on_a_full_disk_ends_the_run_and_is_not_cached(run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=4096))
+        with pytest.raises(CannotRun, match=r"no space .*unlucky"):
+            run([REFUSED])
+    assert run([REFUSED])[1] == [REFUSED]
 
 
 def test_a_cached_module_is_still_run_and_compared(run):

@@ -100,7 +100,7 @@ def test_a_run_on_another_toolchain_says_so(lists):
         ('[[group]]\noutcome = "error"\ncases = [1]', "'cases' must be"),
         ('[[group]]\noutcome = "error"\ncases = ["a"]\n' * 2, "a is in group 1 and in group 2"),
         ('[group]\noutcome = "error"', r"\[\[group\]\]"),
-        ("format = 2\nnovelty = 1", "format 2 is newer .* reads format 1"),
+        ("format = 3\nnovelty = 1", "format 3 is newer .* reads format 2"),
         ("<<<<<<< HEAD", "line 1"),
     ],
 )

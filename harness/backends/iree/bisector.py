@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.backends.iree import opt_levels, releases
-from harness.backends.iree.compiler import installed_program
+from harness.backends.iree.builds import installed_program
 from harness.backends.mlir.backend import MlirBackend, overridden
 from harness.core.backend import Backend
 from harness.core.bisection import Bisector, PassFound

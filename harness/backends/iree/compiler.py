@@ -11,13 +11,14 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Protocol
 
 from harness.backends.mlir.diagnostics import compile_failure, without_dump
+from harness.core.errors import CannotRun
 from harness.core.failure import Failure, death, says_out_of_memory
 from harness.core.results import Outcome
+from harness.core.text import one_line
 
 ELIDE_CONSTANTS = ("--mlir-elide-elementsattrs-if-larger=16", "--mlir-elide-resource-strings-if-larger=64")
 # The heading of the dump is the only place where MLIR names the pass that failed.
@@ -25,8 +26,21 @@ _DIAGNOSTICS = ("--mlir-print-ir-after-failure", "--mlir-print-op-on-diagnostic=
 _LARGE_BYTES = 1 << 20
 _MAX_LOG = 1 << 22
 _MACHINE_TROUBLE = re.compile(
-    r"No space left|Permission denied|Too many open|temporarily unavailable|exit code"
+    r"No space left|Permission denied|Too many open|temporarily unavailable|exit code|quota exceeded"
 )
+# What the compiler says of a flag. After some of these it crashes, and after others it ignores the flag.
+_REFUSALS = (
+    *(
+        "Unknown command line argument",
+        r"for the --?[\w-]+ option: ",
+        "is not a recognized (?:processor|feature)",
+    ),
+    *("Unknown (?:ROCM|HIP|Vulkan) target", "missing GPU target", "unregistered device alias"),
+    *("backend not registered", r"createTargetMachine\(.*\) failed", "failed to open transform file"),
+    "expected preprocessing pass pipeline",
+)
+_REFUSAL = re.compile(rf"^.*(?:{'|'.join(_REFUSALS)}).*$", re.MULTILINE)
+_NOT_STARTED = (126, 127)  # a shell's exit status
 
 # Many passes set up patterns for every loaded op, so a plugin that is not needed still costs time.
 _INPUT_PLUGINS = ("input_stablehlo", "input_torch", "input_tosa")
@@ -65,22 +79,33 @@ class Compiler(Protocol):
 class Program:
     def __init__(self, program: str, flags: Sequence[str], *, eliding: bool = True) -> None:
         """`eliding` leaves large constants out of whatever IR is printed, the output included."""
-        self._command = [
-            program,
-            *flags,
-            *(flag for flag in _DIAGNOSTICS if eliding or flag not in ELIDE_CONSTANTS),
-        ]
+        self._program, self._flags = program, flags
+        self._printing = [flag for flag in _DIAGNOSTICS if eliding or flag not in ELIDE_CONSTANTS]
 
     def compile(self, step: Step) -> None:
         with tempfile.TemporaryFile() as log:
-            command = [*self._command, str(step.source), "-o", str(step.out)]
-            code = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            command = [self._program, *self._flags, *self._printing, str(step.source), "-o", str(step.out)]
+            try:
+                code = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            except OSError as error:
+                raise CannotRun(f"the compiler {self._program} cannot be started: {error.strerror}") from None
             log.seek(0)
             text = _excerpt(log)
+        if code in _NOT_STARTED:
+            raise CannotRun(f"the compiler {self._program} cannot be started: {one_line(text, 300)}")
+        _check_for_refusal(text, self._flags, step)
         if fatal_signal := signal_behind(code):
             raise death(-fatal_signal, text)
         if code or not step.out.exists():
             raise CompileFailure(text or f"exit status {code} and no output")
+
+
+def _check_for_refusal(log: str, flags: Sequence[str], step: Step) -> None:
+    if (refusal := _REFUSAL.search(log, 0, 1 << 16)) and not _names_targets(step.source):
+        said = one_line(refusal[0].rpartition("error: ")[2], 300)
+        quoted = re.findall(r"""['"]([^'"\s]+)['"]""", said)
+        named = [flag for flag in flags if any(flag.endswith(word) for word in quoted)] or flags
+        raise CannotRun(f"the compiler refuses a flag: {said}\n  in {' '.join(named)}")
 
 
 def _excerpt(log: IO[bytes]) -> str:
@@ -107,7 +132,7 @@ class Library:
     def __init__(self, flags: Sequence[str], log: Path) -> None:
         from iree.compiler.api import ctypes_dl
 
-        self._api, self._log = ctypes_dl, log
+        self._api, self._log, self._flags = ctypes_dl, log, flags
         ctypes_dl._initializeGlobalCL("iree-compile", *flags, *_DIAGNOSTICS)
         self._may_drop_plugins = not any(flag.startswith("--iree-plugin") for flag in flags)
         self._unused_targets = [
@@ -117,8 +142,12 @@ class Library:
     def compile(self, step: Step) -> None:
         if step.batch and sys.platform == "linux":
             self._in_child(step)
-        else:
+            return
+        try:
             self._here(step)
+        except CompileFailure as failure:
+            _check_for_refusal(failure.log, self._flags, step)
+            raise
 
     def _in_child(self, step: Step) -> None:
         """The child has none of this process's threads, so it must not use the compiler's pool."""
@@ -171,42 +200,4 @@ class Library:
 
 def _names_targets(source: Path) -> bool:
     """A user's own MLIR may ask for a device that the flags do not."""
-    return source.suffix == ".mlir" and b"#hal." in source.read_bytes()
-
-
-def installed_program(name: str = "iree-compile") -> str:
-    """A program in IREE's wheels, without the Python wrapper that is on the PATH."""
-    spec = find_spec("iree")
-    file = f"{name}.exe" if os.name == "nt" else name
-    roots = spec.submodule_search_locations if spec else None
-    paths = (
-        Path(root, folder, file)
-        for root in roots or ()
-        for folder in ("compiler/_mlir_libs", "_runtime_libs")
-    )
-    return str(next(filter(Path.is_file, paths), name))
-
-
-def build_identity(program: str) -> str:
-    """Changes when the compiler is rebuilt or replaced, which its version number need not."""
-    files = _files_behind(Path(program))
-    return "\n".join(f"{path} {stat.st_size} {stat.st_mtime_ns}" for path in files for stat in [path.stat()])
-
-
-def _files_behind(program: Path, depth: int = 2) -> list[Path]:
-    """The program is a few kilobytes: the compiler is in a library beside it, or in what a script starts."""
-    program = program.resolve()
-    if not program.is_file():
-        return []
-    folder = program.parent
-    libraries = ("*IREECompiler*", "iree-lld*", "../lib*/*IREECompiler*")
-    in_environment = "../lib*/python*/site-packages/iree/compiler/_mlir_libs/*IREECompiler*"
-    files = [program]
-    files += sorted(p for pattern in (*libraries, in_environment) for p in folder.glob(pattern) if p.exists())
-    with program.open("rb") as file:
-        head = file.read(1 << 16)
-    if depth and head.startswith(b"#!"):
-        for word in re.findall(r"""[^\s"'=;]*/[^\s"';]+""", head.decode(errors="replace")):
-            if os.access(folder / word, os.X_OK):
-                files += _files_behind(folder / word, depth - 1)
-    return files
+    return source.suffix == ".mlir" and source.is_file() and b"#hal." in source.read_bytes()

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from harness.backends.iree import run_module
-from harness.backends.iree.compiler import Program, Step, installed_program
+from harness.backends.iree.builds import installed_program
+from harness.backends.iree.compiler import Program, Step
 from harness.backends.iree.target import IreeTarget
 from harness.backends.mlir.backend import MlirBackend
 from harness.backends.mlir.base import Module

@@ -8,6 +8,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,15 +16,14 @@ from pathlib import Path
 import numpy as np
 from iree.compiler import ir
 
-from harness.backends.iree import batches, run_module
+from harness.backends.iree import batches, builds, commands, run_module
 from harness.backends.iree import compiler as iree_compiler
 from harness.backends.iree.compiler import CompileFailure, Step
 from harness.backends.mlir.base import FlatFunction, Module, Target
-from harness.core.backend import BatchFailure, Binary
+from harness.core.backend import BatchFailure, Binary, Check
 from harness.core.dtypes import DTYPES, dtype_of, signless_name
 from harness.core.failure import Failure, Outcome
 from harness.formats.mlir import iree_runtime, mlir_files
-from harness.formats.mlir.convention import Scalar
 
 _KERNEL_NAME = re.compile(rb"_dispatch_(\d+)")
 _RETYPING_FLAG = re.compile(r"--iree-input-(?:de|pro)mote-(\w+)-to-(\w+)(?:=(?:true|1))?")
@@ -36,7 +36,7 @@ class IreeTarget(Target):
         """`compiler` and `runtime` are programs to run in place of the libraries. A worker has a `log`."""
         self._flags, self._own_compiler, self._device = flags, compiler, device
         self._runtime = runtime
-        self._program = compiler or iree_compiler.installed_program()
+        self._program = compiler or builds.installed_program()
         self._in_process = log is not None and not compiler
         self._compiler: iree_compiler.Compiler = (
             iree_compiler.Library(flags, log)
@@ -44,17 +44,24 @@ class IreeTarget(Target):
             else iree_compiler.Program(self._program, flags)
         )
 
+    def check_flags(self) -> None:
+        """Raises CannotRun. The library would crash on some values, so the program is asked first."""
+        if self._in_process:
+            with tempfile.TemporaryDirectory() as scratch, suppress(Failure):
+                (source := Path(scratch, "empty.mlir")).write_text("func.func @main() { return }")
+                program = iree_compiler.Program(self._program, self._flags)
+                program.compile(Step(source, source.with_suffix(".vmfb")))
+
     def identity(self) -> str:
         return self._identity
 
     @cached_property
     def _identity(self) -> str:
         flags = self._flags
-        # A flag may name a file, such as a tuning spec, whose contents then count as well.
-        named = [value for flag in flags if (value := flag.partition("=")[2]) and Path(value).is_file()]
-        builds = [iree_compiler.build_identity(path) for path in (self._program, *named)]
+        if builds.why_unknown(self._own_compiler, flags):
+            return ""
         host = platform.node() if any(flag.endswith("=host") for flag in flags) else platform.machine()
-        return "\n".join([*builds, *flags, host])
+        return "\n".join([builds.build_identity(self._program, flags), *flags, host])
 
     def count_kernels(self, binary: Binary) -> int:
         """A module holds the name of each kernel that it exports."""
@@ -121,14 +128,14 @@ class IreeTarget(Target):
         self, binary: Binary, module: Module, inputs: Sequence[np.ndarray], folder: Path
     ) -> list[str]:
         """The `iree-run-module` command for a compiled module. Writes the inputs to `folder`."""
-        if not (stock := self.run_command(folder, replace(module, entry=binary.entry), inputs, [])):
+        if not (stock := self.run_commands(folder, replace(module, entry=binary.entry), inputs, [])):
             message = "iree-run-module cannot take these arguments"
             raise Failure(message, message, Outcome.UNSUPPORTED)
-        program = self._runtime or iree_compiler.installed_program("iree-run-module")
+        program = self._runtime or builds.installed_program("iree-run-module")
         return [
             program,
             f"--module={binary.path}",
-            *(word for word in stock[1:] if not word.startswith("--module=")),
+            *(word for word in stock[0][1:] if not word.startswith("--module=")),
         ]
 
     def _retyping(self, module: Module) -> dict[np.dtype, np.dtype]:
@@ -142,8 +149,7 @@ class IreeTarget(Target):
         return {DTYPES[match[1]]: DTYPES[match[2]] for match in matches}
 
     def compile_command(self, source: Path) -> list[str]:
-        program = self._own_compiler or "iree-compile"
-        return [program, str(source), *self._flags, "-o", str(source.with_name("module.vmfb"))]
+        return commands.compile_command(self._own_compiler or "iree-compile", source, self._flags)
 
     def dump_ir(self, source: Path, dump: Path) -> None:
         # By the program and not the library, so that the dump survives a crash.
@@ -152,30 +158,26 @@ class IreeTarget(Target):
             command = [self._program, *self.compile_command(source)[1:], *printing]
             subprocess.call(command, stdout=file, stderr=file)
 
-    def run_command(
-        self, folder: Path, module: Module, inputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]
-    ) -> list[str]:
-        command = [
-            self._runtime or "iree-run-module",
-            f"--module={folder / 'module.vmfb'}",
-            f"--device={self._device}",
+    def run_commands(
+        self, folder: Path, module: Module, inputs: Sequence[np.ndarray], checks: Sequence[Check]
+    ) -> list[list[str]]:
+        retyped = self._retyping(module)
+        checks = [
+            replace(
+                check,
+                expected=_retype(check.expected, retyped),
+                actual=None if check.actual is None else _retype(check.actual, retyped),
+            )
+            for check in checks
         ]
-        command.append(f"--function={module.entry}")
-        for scope, archive in module.parameters:
-            command.append(f"--parameters={scope}={archive}" if scope else f"--parameters={archive}")
-        for flag, arrays in (("input", inputs), ("expected_output", expected)):
-            for i, array in enumerate(_retype(each, self._retyping(module)) for each in arrays):
-                if isinstance(array, Scalar):
-                    command.append(f"--{flag}={array.item() + 0}")
-                    continue
-                element = signless_name(array.dtype)
-                if element is None:
-                    return []
-                path = folder / f"{flag}_{i}.bin"
-                path.write_bytes(array.tobytes())
-                shape = "x".join([*map(str, array.shape), element])
-                command.append(f"--{flag}={shape}=@{path}" if array.size else f"--{flag}={shape}=")
-        return command
+        return commands.run_commands(
+            self._runtime or "iree-run-module",
+            folder,
+            module,
+            self._device,
+            [_retype(x, retyped) for x in inputs],
+            checks,
+        )
 
 
 def _retype(array: np.ndarray, retyped: dict[np.dtype, np.dtype]) -> np.ndarray:

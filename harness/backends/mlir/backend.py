@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,13 +11,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from harness.backends.iree import builds
 from harness.backends.mlir.base import Module, Target
 from harness.backends.programs import find_program
-from harness.core.backend import Backend, Binary, Function, Repro
+from harness.core.backend import Backend, Binary, Check, Function, Repro
 from harness.core.bisection import Bisector
 from harness.core.case import Data, Model
 from harness.core.errors import UsageError
 from harness.core.failure import Failure
+from harness.core.files import read_text
 from harness.core.maps import without_maps
 from harness.core.schema import Count, Table, checked_values, choose, read_toml
 from harness.core.toolchain import current_architecture
@@ -54,7 +58,7 @@ class MlirBackend(Backend):
             )
         for key in given.keys() & {"compiler", "runtime"}:
             given[key] = find_program(given[key], folder, f"{where}: {key}")
-        given["flags"] = overridden(backend.flags, given.get("flags", ()))
+        given["flags"] = overridden(backend.flags, _expanded(given.get("flags", ()), folder, where))
         given["without"] = (*backend.without, *given.get("without", ()))
         backend = replace(backend, **given)
         choose(backend.frontend, FRONTENDS, "frontend", where)
@@ -112,6 +116,15 @@ class MlirBackend(Backend):
     def programs(self) -> Sequence[Path]:
         return [Path(program) for program in (self.compiler, self.runtime) if program]
 
+    def build(self) -> str:
+        return builds.build_identity(self.compiler or builds.installed_program(), self.flags)
+
+    def why_not_cached(self) -> str:
+        return builds.why_unknown(self.compiler, self.flags)
+
+    def compiler_version(self) -> str:
+        return self.compiler and builds.version_of(self.compiler)
+
     def cannot_run(self) -> str:
         if not self.device or self.runtime:
             return ""
@@ -128,6 +141,8 @@ class MlirBackend(Backend):
             self._target = JitTarget()
         else:
             self._target = self.iree_target(log)
+            if self.flags:
+                self._target.check_flags()
         if self.frontend == "native":
             self.lowering_profile()
 
@@ -187,6 +202,18 @@ class MlirBackend(Backend):
 
         return repro.write_artifacts(self._target, imported, folder, inputs, expected)
 
+    def compiling_commands(self, imported: Module, folder: Path) -> list[list[str]]:
+        from harness.backends.mlir import repro
+
+        return repro.stock_commands(self._target, imported, folder, None, ())
+
+    def checking_commands(
+        self, imported: Module, folder: Path, inputs: Sequence[Data], checks: Sequence[Check]
+    ) -> list[list[str]]:
+        from harness.backends.mlir import repro
+
+        return repro.stock_commands(self._target, imported, folder, inputs, checks)
+
     def dump_ir(self, folder: Path) -> None:
         from harness.backends.mlir import repro
 
@@ -202,6 +229,28 @@ def overridden(flags: Sequence[str], later: Sequence[str]) -> tuple[str, ...]:
     """A later flag replaces an earlier one of the same name."""
     replaced = {flag.partition("=")[0] for flag in later}
     return (*(flag for flag in flags if flag.partition("=")[0] not in replaced), *later)
+
+
+def _expanded(flags: Sequence[str], folder: Path, where: str, within: tuple[Path, ...] = ()) -> list[str]:
+    """Each `@FILE` gives way to the flags in it, so that the cache and the commands see them.
+
+    The file is in the current folder, as the compiler has it, or else beside the config file.
+    """
+    words = []
+    for flag in flags:
+        if not flag.startswith("@"):
+            words.append(flag)
+            continue
+        file = Path(flag[1:] if os.path.isfile(flag[1:]) else folder / flag[1:]).resolve()
+        if file in within:
+            raise UsageError(f"{where}: the response file {file} includes itself")
+        try:
+            words += _expanded(
+                shlex.split(read_text(file), posix=os.name != "nt"), folder, where, (*within, file)
+            )
+        except ValueError as error:
+            raise UsageError(f"{where}: the response file {file}: {error}") from None
+    return words
 
 
 @cache

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
-from harness.core.backend import Binary
+from harness.core.backend import Binary, Check
 
 if TYPE_CHECKING:
     import numpy as np
@@ -54,10 +54,10 @@ class Target(ABC):
         """The stock command that compiles `source` to a file beside it, if there is one."""
         return []
 
-    def run_command(
-        self, folder: Path, module: Module, inputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]
-    ) -> list[str]:
-        """Writes the data to `folder` and gives the stock command that runs on it, if there is one."""
+    def run_commands(
+        self, folder: Path, module: Module, inputs: Sequence[np.ndarray], checks: Sequence[Check]
+    ) -> list[list[str]]:
+        """Writes the data to `folder` and gives the stock commands that run and compare, if there are any."""
         return []
 
     def identity(self) -> str:

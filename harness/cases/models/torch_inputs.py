@@ -10,8 +10,9 @@ import numpy as np
 from harness.cases.models.drawing import draw
 from harness.cases.models.manifest import InputSpec
 from harness.core.errors import LoadError
-from harness.core.options import CaseOptions
+from harness.core.options import CaseOptions, mark_used
 from harness.core.schema import suggest
+from harness.formats.given import read_given
 
 
 class Inputs:
@@ -19,6 +20,9 @@ class Inputs:
         self._specs, self._seed, self._where = specs, options.seed, where
         self._given = {name: self._read(name, file) for name, file in options.inputs.items()}
         self.fixed_sizes = dict(options.dims)  # what the command line settles
+        mark_used(
+            "--dim", (dim for spec in specs.values() for dim in spec.shape or () if dim in options.dims)
+        )
         for name, array in self._given.items():
             for dim, size in zip(specs[name].shape or (), array.shape, strict=True):
                 wanted = self.fixed_sizes.setdefault(dim, size) if isinstance(dim, str) else dim
@@ -46,11 +50,7 @@ class Inputs:
         if name not in self._specs:
             hint = suggest(name, self._specs) or f"; its inputs are {', '.join(self._specs)}"
             raise LoadError(f"{self._where}: --input names '{name}', which the model does not take{hint}")
-        try:
-            with file.open("rb") as stream:
-                array = np.lib.format.read_array(stream, allow_pickle=False)
-        except (OSError, ValueError, EOFError) as error:
-            raise LoadError(f"{file}: cannot be read as a .npy array: {error}") from None
+        array = read_given(name, file)
         spec = self._specs[name]
         if array.dtype.name != spec.dtype or array.ndim != len(spec.shape or ()):
             raise LoadError(

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import onnx
@@ -12,35 +11,83 @@ import onnx
 from harness.core.case import Data, DataSet, Subject
 from harness.core.errors import LoadError
 from harness.formats.onnx import graphs
+from harness.formats.onnx.inputs import read_value
+from harness.formats.onnx.layout import holds_data, is_data_set, looks_like_outputs, role_of
 from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.reading import read_bytes, read_model
 from harness.formats.onnx.values import check_inputs, parse_value, serialize_value
 
 
 def read_case_folder(folder: Path) -> Subject:
-    models = list(folder.glob("*.onnx"))
+    """Raises LoadError rather than pass over stored outputs, which might be the ones that differ."""
+    entries = _entries(folder)
+    models = [entry for entry in entries if entry.suffix.lower() == ".onnx"]
     path = models[0] if len(models) == 1 else folder / "model.onnx"  # the model zoo uses other names
     model = read_model(path)
-    sets = sorted(filter(Path.is_dir, folder.glob("test_data_set_*")), key=lambda p: (len(p.name), p.name))
-    return Subject(OnnxModel(model, path), [_read_data_set(entry, model.graph) for entry in sets])
+    inner = sorted(filter(Path.is_dir, entries), key=lambda entry: (len(entry.name), entry.name))
+    sets = [entry for entry in inner if is_data_set(entry.name)]
+    # Arrays beside the model may be meant for `--input`, so only outputs or `.pb` files make a data set.
+    beside = [
+        entry
+        for entry in entries
+        if (role := role_of(entry.name)) and (role[0] == "output" or entry.suffix != ".npy")
+    ]
+    data_sets = [_read_data_set(each, model.graph) for each in (*sets, *([folder] if beside else []))]
+    for other in (entry for entry in inner if entry not in sets and not any(entry.glob("*.onnx"))):
+        _refuse(
+            (file for file in _entries(other) if file.suffix == ".pb" and looks_like_outputs(file.name)),
+            "its folder test_data_set_N",
+        )
+    if not any(data.expected is not None for data in data_sets):
+        _refuse(
+            (entry for entry in entries if looks_like_outputs(entry.name)), "it test_data_set_0/output_N.pb"
+        )
+    return Subject(OnnxModel(model, path), data_sets)
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*"))
+
+
+def _refuse(unread: Iterable[Path], better: str) -> None:
+    for file in unread:
+        raise LoadError(f"{file}: is not read. If it holds expected outputs, call {better}; if not, move it")
 
 
 def _read_data_set(folder: Path, graph: onnx.GraphProto) -> DataSet:
+    files: dict[str, dict[int, Path]] = {"input": {}, "output": {}}
+    others = []
+    for file in _entries(folder):
+        if (found := role_of(file.name)) is None:
+            others.append(file)
+        elif (first := files[found[0]].setdefault(found[1], file)) != file:
+            raise LoadError(f"{file}: is not read, as {first.name} is {found[0]} {found[1]} too; keep one")
     declared = graphs.runtime_inputs(graph)
-    inputs = _read_values(folder, "input", declared)
+    if declared and not files["input"] and not is_data_set(folder.name):
+        _refuse(files["output"].values(), "the inputs that they are for input_N.pb, in the same folder")
+    inputs = _read_values(folder, "input", files["input"], declared)
     check_inputs(inputs, declared, str(folder))
-    has_outputs = any(folder.glob("output*"))
-    return DataSet(inputs, _read_values(folder, "output", list(graph.output)) if has_outputs else None)
+    if files["output"]:
+        return DataSet(inputs, _read_values(folder, "output", files["output"], list(graph.output)))
+    if is_data_set(folder.name):
+        _refuse((file for file in others if holds_data(file.name) or file.is_dir()), "it output_N.pb")
+    return DataSet(inputs)
 
 
-def _read_values(folder: Path, role: str, declared: Sequence[onnx.ValueInfoProto]) -> list[Data]:
-    files = [folder / f"{role}_{index}.pb" for index in range(len(declared))]
-    present = {file for file in folder.iterdir() if re.fullmatch(rf"{role}_\d+\.pb", file.name)}
-    for state, odd in (("is missing", set(files) - present), ("is one too many", present - set(files))):
-        if odd:
-            raise LoadError(f"{min(odd)} {state}: the model has {len(declared)} {role}s")
-    pairs = zip(files, declared, strict=True)
-    named = [parse_value(read_bytes(file), info.type, str(file)) for file, info in pairs]
+def _read_values(
+    folder: Path, role: str, files: dict[int, Path], declared: Sequence[onnx.ValueInfoProto]
+) -> list[Data]:
+    count = f"the model has {len(declared)} {role}s"
+    if missing := [index for index in range(len(declared)) if index not in files]:
+        raise LoadError(f"{folder / f'{role}_{missing[0]}.pb'} is missing: {count}")
+    if extra := [file for index, file in files.items() if index >= len(declared)]:
+        raise LoadError(f"{extra[0]} is one too many: {count}")
+    named = [
+        parse_value(read_bytes(file), info.type, str(file))
+        if (file := files[index]).suffix.lower() == ".pb"
+        else (info.name, read_value(file, info))
+        for index, info in enumerate(declared)
+    ]
     by_name = dict(named)
     if len(by_name) == len(declared) and by_name.keys() == {info.name for info in declared}:
         return [by_name[info.name] for info in declared]

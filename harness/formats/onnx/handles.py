@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import glob
+import itertools
+import os
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,10 @@ from harness.core.case import Case, DataSet, Model, Subject
 from harness.core.format import Format
 from harness.core.options import CaseOptions
 from harness.formats.onnx.external_files import external_files
+from harness.formats.onnx.layout import is_data_set, looks_like_outputs, role_of
 from harness.formats.onnx.model import OnnxModel
+
+_NO_CASES = (".data", "_data", ".json", ".md", ".txt", ".npy", ".npz")
 
 
 class OnnxFormat(Format):
@@ -20,13 +24,22 @@ class OnnxFormat(Format):
     main_file = "model.onnx"
 
     def takes_folder(self, names: Collection[str]) -> bool:
-        return any(name.startswith("test_data_set_") for name in names)
+        if any(name.startswith("test_data_set_") for name in names):
+            return True
+        data = {name for name in names if is_data_set(name) or role_of(name)}
+        # One model and its data, with nothing that could be another case.
+        rest = [name.lower() for name in names if name not in data and not name.endswith(_NO_CASES)]
+        return len(rest) == 1 and rest[0].endswith(self.suffixes) and bool(self.stored_outputs(list(data)))
+
+    def stored_outputs(self, names: Sequence[str]) -> Sequence[str]:
+        return [name for name in names if is_data_set(name) or looks_like_outputs(name)]
 
     def cases(self, path: Path, id: str, options: CaseOptions) -> list[Case]:
         return [(OnnxFolderCase if path.is_dir() else OnnxFileCase)(id=id, path=path, options=options)]
 
     def companions(self, path: Path) -> list[Path]:
-        return [*path.parent.glob(f"{glob.escape(path.stem)}_output_*.pb"), *external_files(path)]
+        outputs = (path.with_name(f"{path.stem}_output_{number}.pb") for number in itertools.count())
+        return [*itertools.takewhile(os.path.isfile, outputs), *external_files(path)]
 
 
 @dataclass(frozen=True, kw_only=True)

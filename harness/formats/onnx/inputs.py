@@ -12,13 +12,15 @@ import onnx
 
 from harness.core.case import Data, DataSet
 from harness.core.errors import LoadError
-from harness.core.options import CaseOptions
+from harness.core.options import CaseOptions, mark_used
 from harness.core.schema import suggest
+from harness.formats.given import read_array
 from harness.formats.onnx import graphs
 from harness.formats.onnx.graphs import tensor_type
 from harness.formats.onnx.input_rules import InputRules, Range
 from harness.formats.onnx.input_sizes import choose_sizes, free_symbols, symbolic_shape
-from harness.formats.onnx.values import check_inputs, numpy_dtype, to_data
+from harness.formats.onnx.reading import read_bytes
+from harness.formats.onnx.values import check_inputs, numpy_dtype, parse_value, to_data
 from harness.formats.onnx.vocabulary import keys_for, words_for
 
 _MOST_ELEMENTS = 2**31
@@ -33,7 +35,9 @@ def data_sets(
         return stored, ""
     declared = graphs.runtime_inputs(model.graph)
     symbols = free_symbols(model)
+    mark_used("--input", (value.name for value in declared if value.name in options.inputs))
     given = _given_inputs(declared, options.inputs, where)
+    mark_used("--dim", (name for name in options.dims if name in symbols))
     sizes = _given_sizes(declared, given, symbols, options.dims, where)
     if stored and not options.dims.keys() & symbols.keys():
         if not given:
@@ -79,22 +83,21 @@ def _given_inputs(declared: list[onnx.ValueInfoProto], files: dict[str, Path], w
         if name not in by_name:
             hint = suggest(name, by_name) or f"; its inputs are {', '.join(by_name) or 'none'}"
             raise LoadError(f"{where}: --input names '{name}', which the model does not take{hint}")
-        given[name] = _read_array(Path(file), by_name[name])
+        given[name] = read_value(Path(file), by_name[name])
         check_inputs([given[name]], [by_name[name]], f"{file}, given for {where}")
     return given
 
 
-def _read_array(file: Path, declared: onnx.ValueInfoProto) -> Data:
-    try:
-        with file.open("rb") as stream:
-            array = np.lib.format.read_array(stream, allow_pickle=False)
-    except (OSError, ValueError, EOFError) as error:
-        raise LoadError(f"{file}: cannot be read as a .npy array: {error}") from None
+def read_value(file: Path, declared: onnx.ValueInfoProto) -> Data:
+    """From a `.pb`, `.npy` or `.npz` file."""
+    if file.suffix.lower() == ".pb":
+        return parse_value(read_bytes(file), declared.type, str(file))[1]
+    array = read_array(file, declared.name)
     elem_type = tensor_type(declared.type).tensor_type.elem_type
     # numpy saves bfloat16 and the other ml_dtypes types as raw bytes.
     if elem_type and array.dtype.kind == "V" and array.itemsize == numpy_dtype(elem_type).itemsize:
         return array.view(numpy_dtype(elem_type))
-    return to_data(array.astype(array.dtype.newbyteorder("="), order="C"))
+    return to_data(array)
 
 
 def _given_sizes(
@@ -144,7 +147,10 @@ def _generate(
         )
     shape = (2,) if dims is None else tuple(sizes[dim] if isinstance(dim, str) else dim for dim in dims)
     if math.prod(shape) > _MOST_ELEMENTS:
-        raise LoadError(f"{where}: input '{value.name}' of shape {list(shape)} is too large to generate")
+        raise LoadError(
+            f"{where}: input '{value.name}' of shape {list(shape)} is too large to generate; "
+            f"the limit is {_MOST_ELEMENTS:,} elements. Set smaller sizes with --dim, or give it with --input"
+        )
     return (
         [tensor(shape, elem_type) for _ in range(_SEQUENCE_LENGTH)] if sequence else tensor(shape, elem_type)
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import os
+import re
 from pathlib import Path
 
 import onnx
@@ -12,6 +13,8 @@ from google.protobuf.message import DecodeError
 from harness.core.errors import LoadError
 from harness.formats.onnx import graphs
 from harness.formats.onnx.values import LFS_MESSAGE, LFS_POINTER
+
+MOST_NESTING = 31  # protobuf reads messages 100 deep, and a graph in a graph takes three
 
 
 def read_bytes(path: Path) -> bytes:
@@ -33,7 +36,12 @@ def parse_model(raw: bytes, where: str, path: Path | None = None) -> onnx.ModelP
         raise LoadError(f"{where}: {LFS_MESSAGE}")
     try:
         model = onnx.ModelProto.FromString(raw)
-    except DecodeError:
+    except DecodeError as error:
+        if re.search("MaxDepth|nesting", str(error)):
+            raise LoadError(
+                f"{where}: its graphs are nested too deeply; the limit is {MOST_NESTING} levels of If, Loop "
+                "or Scan, which is all that protobuf reads"
+            ) from None
         raise LoadError(f"{where}: is cut off (truncated), corrupt or not an ONNX model") from None
     if model.ir_version in (1, 2) and not model.opset_import:  # opsets came with IR version 3
         model.opset_import.add(version=1)

@@ -22,6 +22,8 @@ from torch.utils import _pytree as pytree
 
 from harness.core.case import Subject
 from harness.core.errors import LoadError, UndefinedOp
+from harness.core.options import mark_used
+from harness.formats.given import read_array
 from harness.formats.torch.arrays import NoArrayForm, to_tensor
 from harness.formats.torch.eager import Arguments, Eager, input_names, seeded, user_inputs
 from harness.formats.torch.export import TorchRefusal, brief, fresh, quietly
@@ -39,9 +41,9 @@ _DEFINERS = {
 
 
 def load_archive(path: Path, given: Mapping[str, Path], dims: Mapping[str, int], seed: int) -> Subject:
-    """`given` maps input names to `.npy` files."""
+    """`given` maps input names to their files."""
     try:
-        arrays = {name: _read_array(file) for name, file in given.items()}
+        arrays = {name: read_array(Path(file), name) for name, file in given.items()}
         if _is_torchscript(path):
             return _torchscript_subject(path, arrays, seed)
         return _pt2_subject(path, arrays, dims, seed)
@@ -49,13 +51,6 @@ def load_archive(path: Path, given: Mapping[str, Path], dims: Mapping[str, int],
         raise UndefinedOp(f"{path}: {error}") from error
     except (LoadError, NoArrayForm) as error:
         raise LoadError(f"{path}: {error}") from error
-
-
-def _read_array(file: Path) -> np.ndarray:
-    try:
-        return np.asarray(np.load(file, allow_pickle=False))
-    except (OSError, ValueError, EOFError) as error:
-        raise LoadError(f"cannot read the input {file}: {error}") from error
 
 
 def _is_torchscript(path: Path) -> bool:
@@ -152,6 +147,7 @@ def _pt2_subject(path: Path, given: dict[str, np.ndarray], dims: Mapping[str, in
 
 
 def _check_names(option: str, given: Mapping[str, Any], known: list[str]) -> None:
+    mark_used(option, (name for name in given if name in known))
     for name in given:
         if name not in known:
             raise LoadError(f"{option} {name}: the program has {', '.join(known) or 'none'}")

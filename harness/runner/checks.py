@@ -1,0 +1,24 @@
+"""What the comparison found of each output, for a backend whose own tools are to find the same."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from harness.core.backend import Check
+from harness.core.case import Data, Tolerance
+from harness.core.compare import bounds_for, compare
+
+
+def checks_of(
+    actual: list[Data], expected: list[Data], tolerance: Tolerance | None, *, failed: bool
+) -> list[Check]:
+    """Empty unless the outputs are tensors, one for each that is expected."""
+    if len(actual) != len(expected):
+        return []
+    checks = []
+    for got, want in zip(actual, expected, strict=True):
+        if not (isinstance(got, np.ndarray) and isinstance(want, np.ndarray)):
+            return []
+        wrong = failed and not compare([got], [want], tolerance).ok
+        checks.append(Check(want, *bounds_for(want, tolerance), got, wrong))
+    return checks
