@@ -56,7 +56,8 @@ def by_flag(trials: Trials, good: Config, bad: Config) -> Found:
     finer = (
         [each for change in changes for each in _at(parts[change], depth) or [change]] for depth in depths
     )
-    culprit = fewest(list(dict.fromkeys(next(filter(is_bad, finer), changes))), is_bad)
+    finest = next((each for each in finer if is_bad(each)), changes)
+    culprit = fewest(list(dict.fromkeys(finest)), is_bad)
     opened = [change for change in changes if any(each in culprit for way in parts[change] for each in way)]
     part = f", as {' and '.join(opened)} implies" if opened else ""
     summary = f"It passes on {good.name}, and fails once that has {' and '.join(culprit)}{part}."

@@ -24,7 +24,8 @@ def ask(
     references: Sequence[Reference], inputs: Sequence[Data], restart_clock: Callable[[], None] = lambda: None
 ) -> tuple[Reference, list[Data]]:
     """The first reference that can run on these inputs, and its outputs. Raises Failure."""
-    errors, declined = [], []
+    errors: list[tuple[str, str]] = []
+    declined = []
     for reference in references:
         if errors:
             restart_clock()
