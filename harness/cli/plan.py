@@ -126,11 +126,17 @@ def _stale_entries(lists: Expectations, selection: Selection, config: str) -> li
 def _listed_failures(config: Config, selection: Selection) -> dict[str, Group]:
     """An iree-test-suites config tells failures apart only by whether they come before the run."""
     failures = tuple(outcome for outcome in Outcome if outcome.failed)
-    groups = {
-        **dict.fromkeys(config.lists.failing_to_run, Group(failures, (Stage.RUN, Stage.COMPARE))),
-        **dict.fromkeys(config.lists.failing_to_compile, Group(failures, (Stage.IMPORT, Stage.COMPILE))),
+    groups = (
+        (config.lists.failing_to_run, Group(failures, (Stage.RUN, Stage.COMPARE))),
+        (config.lists.failing_to_compile, Group(failures, (Stage.IMPORT, Stage.COMPILE))),
+    )
+    return {
+        case.id: group
+        for names, group in groups
+        if names
+        for case in selection.cases
+        if case.listed_as() in names
     }
-    return {case.id: group for case in selection.cases if (group := groups.get(case.id.rpartition("/")[2]))}
 
 
 def keyword_filter(expression: str) -> Callable[[str], bool]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from harness.core.bisection import Bisector
-from harness.core.case import Data, DataSet, Model
+from harness.core.case import Case, Data, DataSet, Model
 from harness.core.failure import Failure
 from harness.core.schema import Table, checked_values, validate
 
@@ -190,6 +190,10 @@ class Backend(ABC):
         shutil.copytree(artifacts, folder / "repro", dirs_exist_ok=True)
         commands = commands and f"cd repro &&\n{commands}"
         return Repro(commands, commands)
+
+    def case_in(self, artifacts: Path, commands: str) -> Case | None:
+        """The compiler's own input among these artifacts, as a case that triage can reduce further."""
+        return None
 
     # The cache and batches, for a compiler that turns one file into a Binary.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,12 +15,12 @@ from harness.core.user_rules import load_rules
 
 @dataclass(frozen=True)
 class CaseLists:
-    """What a config file of iree-test-suites says of cases, by the last part of their ids."""
+    """What a config file of iree-test-suites says of cases, by their `Case.listed_as`."""
 
-    skipped: frozenset[str] = frozenset()
-    not_run: frozenset[str] = frozenset()
-    failing_to_compile: frozenset[str] = frozenset()
-    failing_to_run: frozenset[str] = frozenset()
+    skipped: Container[str] = frozenset()
+    not_run: Container[str] = frozenset()
+    failing_to_compile: Container[str] = frozenset()
+    failing_to_run: Container[str] = frozenset()
 
 
 @dataclass(frozen=True)

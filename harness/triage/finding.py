@@ -12,6 +12,7 @@ from harness.core.specimen import Specimen
 from harness.core.toolchain import current_toolchain
 from harness.triage.checks import OtherFailure, bug_of
 from harness.triage.evidence import Blame
+from harness.triage.smallest_ir import ReducedIr, size_of
 
 FORMAT_VERSION = 1
 
@@ -42,6 +43,8 @@ class Finding:
     checks: int = 0
     seconds: float = 0.0
     rerun: str = ""  # the `harness run` command, in the output folder
+    ir: ReducedIr | None = None  # the compiler's input for the reduced case, itself reduced
+    ir_checks: int = 0
     repro: Repro = field(default_factory=Repro)
     toolchain: dict[str, str] = field(default_factory=current_toolchain)
 
@@ -66,6 +69,13 @@ class Finding:
             "minimal": self.minimal,
             "needs": self.needs,
             "checks": self.checks,
+            "ir": self.ir
+            and {
+                "ops": self.ir.specimen.ops(),
+                "size": size_of(self.ir.specimen),
+                "original_size": self.ir.original_ops,
+            },
+            "ir_checks": self.ir_checks,
             "seconds": round(self.seconds, 1),
             "other_failures": [
                 {**other.bug._asdict(), "message": other.message, "ops": other.ops, "nodes": other.nodes}

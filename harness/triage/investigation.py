@@ -22,6 +22,7 @@ from harness.triage.finding import Finding, Status
 from harness.triage.output import CASE_FOLDER, Output
 from harness.triage.reduction import reduce
 from harness.triage.search import Failing, Search
+from harness.triage.smallest_ir import IrSearch
 
 _CONFIRMATIONS = 2
 
@@ -109,10 +110,25 @@ class _Investigation:
             if saved and finding.status not in (Status.INTERRUPTED, Status.INTERMITTENT):
                 self._ask_peers(saved, peers)
                 finding.blame = self._blame(failure, peers, subject)
+            if finding.status == Status.REDUCED and not subject.is_ir:
+                self._reduce_ir(failure, subject)
         except KeyboardInterrupt:
             finding.status = Status.INTERRUPTED
         results = {config: seen.result for config, seen in peers.items()}
-        finding.repro = self._output.write_repro(self._config, failure.result, results)
+        finding.repro = self._output.write_repro(self._config, (finding.ir or failure).result, results)
+
+    def _reduce_ir(self, failure: Evaluation, subject: Subject) -> None:
+        finding, budget = self._finding, self._options.budget
+        left = Budget(budget.checks - self._checks.count, budget.seconds - self._checks.seconds)
+        search = IrSearch(self._evaluate, self._config, left, self._options.progress)
+        try:
+            if case := self._output.imported_case(self._config, failure.result):
+                search.run(case, failure, subject)
+        except Exception as error:  # the model's own reduction stands
+            finding.notes.append(f"Its IR could not be reduced: {text.one_line(str(error), 300)}")
+        finding.ir, finding.ir_checks = search.found(), search.checks.count
+        if finding.ir:
+            self._output.write_ir_case(finding.ir.specimen)
 
     def _reduce(self, subject: Subject, failure: Evaluation) -> Status:
         if self._is_intermittent():

@@ -13,6 +13,7 @@ from harness.core.specimen import SMALL_CONSTANT
 from harness.triage.checks import bug_of
 from harness.triage.finding import Finding, Status
 from harness.triage.picture import picture
+from harness.triage.smallest_ir import size_of
 
 _MAX_OPS = 8
 _MAX_MESSAGE_LINES = 20
@@ -60,6 +61,10 @@ def _facts(finding: Finding) -> list[str]:
         facts.append(f"Reduced from {size} ({effort}). {minimal}")
     else:
         facts.append(f"Not reduced ({effort}).")
+    if ir := finding.ir:
+        size = f"{text.count(ir.original_ops, 'op')} to {size_of(ir.specimen)}"
+        checks = text.count(finding.ir_checks, "more check")
+        facts.append(f"Its IR is reduced from {size} ({checks}): {_listed(ir.specimen.ops())}.")
     if finding.needs:
         facts.append(f"It does not fail this way without {' or '.join(finding.needs)}.")
     return facts + finding.notes
@@ -73,6 +78,10 @@ def issue_text(finding: Finding) -> str:
     if finding.specimen:
         parts += ["## Graph", _block(picture(finding.specimen))]
     parts.append("## To reproduce")
+    if ir := finding.ir:
+        against = f", against {ir.result.reference}" if ir.result.outcome == Outcome.MISMATCH else ""
+        parts += [text.markdown(f"The reduced IR fails in the same way{against}:")]
+        parts += [_block(ir.result.message, _MAX_MESSAGE_LINES)]
     parts += _repro_parts(repro := finding.repro)
     parts += [
         _block(command, language="sh") for command in (repro.commands_to_paste, finding.rerun) if command

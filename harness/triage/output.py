@@ -20,11 +20,13 @@ from harness.triage.finding import Finding
 from harness.triage.issue import issue_text
 
 CASE_FOLDER = "case"
+IR_CASE_FOLDER = "ir-case"
 RECORD = "triage.json"
 REPRO = "repro.mlir"
 _OWN_FILES = (
     RECORD,
     REPRO,
+    IR_CASE_FOLDER,
     "repro",
     "repro.sh",
     "issue.md",
@@ -67,6 +69,15 @@ class Output:
             else:
                 subject.model.save(folder, subject.data_sets)
 
+    def imported_case(self, config: Config, failure: Result) -> Case | None:
+        """The compiler's input in the failing check, as a case of its own."""
+        artifacts = self._artifacts_of(failure)
+        return config.backend.case_in(artifacts, _stock_commands(failure)) if artifacts else None
+
+    def write_ir_case(self, specimen: Specimen) -> None:
+        with reporting_os_errors(self.folder / IR_CASE_FOLDER, "write"):
+            specimen.save(self.folder / IR_CASE_FOLDER)
+
     def write_repro(self, config: Config, failure: Result, peers: Mapping[Config, Result]) -> Repro:
         """Keeps the compiler's input and the data of the failing check, with the stock commands for them."""
         with reporting_os_errors(self.folder, "write"):
@@ -76,9 +87,7 @@ class Output:
                     if failure.stage in (Stage.IMPORT, Stage.LOWER)
                     else Repro()
                 )
-            stock = "" if failure.reproduce == failure.rerun else failure.reproduce
-            commands = stock.replace(f"{Path(failure.artifacts)}{os.sep}", "")
-            repro = config.backend.write_repro(artifacts, commands, self.folder)
+            repro = config.backend.write_repro(artifacts, _stock_commands(failure), self.folder)
             if repro.commands:
                 script = self.folder / "repro.sh"
                 write_atomically(script, f'#!/bin/sh\ncd "$(dirname "$0")" &&\n{repro.commands}\n')
@@ -113,3 +122,9 @@ class Output:
         write_atomically(self.folder / RECORD, json.dumps(finding.record(), indent=2) + "\n")
         if finding.result.outcome.failed:
             write_atomically(self.folder / "issue.md", issue_text(finding))
+
+
+def _stock_commands(failure: Result) -> str:
+    """As they are given in the folder of its artifacts."""
+    stock = "" if failure.reproduce == failure.rerun else failure.reproduce
+    return stock.replace(f"{Path(failure.artifacts)}{os.sep}", "")

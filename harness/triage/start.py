@@ -39,6 +39,8 @@ def load(case: Case, config: Config) -> Subject:
 
 def specimens_of(subject: Subject, failure: Evaluation) -> Iterator[Specimen]:
     """One for each data set on which it may have failed. None at all if its format cannot be cut."""
+    if not subject.data_sets and (specimen := subject.model.specimen((), None)):
+        yield specimen
     for index in _suspect_data_sets(failure, len(subject.data_sets)):
         data = subject.data_sets[index]
         expected = failure.expected[index] if index < len(failure.expected) else data.expected

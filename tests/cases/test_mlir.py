@@ -135,12 +135,20 @@ def test_a_paste_with_fences_a_bom_and_crlf(workdir):
     assert reference_outputs(load_text(text))[0].tolist() == [3, 3]
 
 
-@pytest.mark.parametrize(
-    "text", [PLAIN, constant("dense_resource<__elided__>", "f32")], ids=["plain", "elided"]
-)
-def test_mlir_without_a_whole_graph_is_only_compiled(workdir, text):
-    subject = load_text(text)
-    assert (subject.model, subject.data_sets) == (MlirModel(text), ())
+def test_mlir_without_a_graph_stays_as_it_is(workdir):
+    assert load_text(PLAIN).model == MlirModel(PLAIN, "main")
+
+
+def test_elided_weights_get_seeded_values(workdir):
+    subject = load_text(constant("dense_resource<__elided__>", "f32"))
+    assert len(set(reference_outputs(subject)[0])) == 2
+    assert subject.remarks == ["seeded values stand in for 1 elided constant"]
+
+
+def test_an_elided_shape_is_not_made_up(workdir):
+    subject = load_text(constant("dense_resource<new_shape>", "si64"))
+    assert not subject.data_sets
+    assert "new_shape is left out, and may be a shape" in subject.nothing_to_compare
 
 
 @pytest.mark.parametrize(("text", "cause"), [("", "empty"), (PLAIN[:-20], "not valid MLIR: line 1")])

@@ -16,7 +16,7 @@ from harness.backends.mlir.base import Module, Target
 from harness.backends.programs import find_program
 from harness.core.backend import Backend, Binary, Check, Function, Repro
 from harness.core.bisection import Bisector
-from harness.core.case import Data, Model
+from harness.core.case import Case, Data, Model
 from harness.core.errors import UsageError
 from harness.core.failure import Failure
 from harness.core.files import read_text
@@ -223,6 +223,14 @@ class MlirBackend(Backend):
         from harness.backends.mlir import repro
 
         return repro.write_repro(artifacts, commands, folder)
+
+    def case_in(self, artifacts: Path, commands: str) -> Case | None:
+        from harness.formats.mlir.folders import case_in
+
+        # IREE's importers write an op for each op of the model, so there is nothing more to cut.
+        return (
+            None if self.frontend == "upstream" else case_in(next(artifacts.glob("module.mlir*")), commands)
+        )
 
 
 def overridden(flags: Sequence[str], later: Sequence[str]) -> tuple[str, ...]:

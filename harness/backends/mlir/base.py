@@ -35,6 +35,7 @@ class Module:
     result_types: tuple[str, ...]  # as MLIR prints them
     convention: Convention
     foreign: bool = False  # not of our lowering, so it may need the compiler's input conversion
+    as_given: bool = False  # a user's own MLIR, which may be in any dialect
     parameters: tuple[tuple[str, Path], ...] = ()  # the archives that it loads, each with its scope
 
 

@@ -18,7 +18,10 @@ from harness.core.results import Outcome, Stage
 from harness.core.text import generalise, shorten
 from harness.formats.mlir import mlir_files
 from harness.formats.mlir.convention import PlainTensors
+from harness.formats.mlir.editing import parse_text
 from harness.formats.mlir.model import MlirModel
+from harness.formats.mlir.reading import is_foreign
+from harness.formats.mlir.signature import outline, signature_of
 from harness.formats.onnx.model import OnnxModel
 from harness.formats.torch.model import TorchModel
 
@@ -91,7 +94,30 @@ def _torch_mlir(model: Model, backend: MlirBackend, path: Path) -> Module:
 
 
 def _as_it_is(model: MlirModel, backend: MlirBackend, path: Path) -> Module:
-    return _from_text(model.text, path.parent)
+    path = path.with_suffix(".mlir")
+    try:
+        module = parse_text(model.text)
+        text = _for_plain_loops(model) if backend.target == "jit" else model.text
+    except ir.MLIRError as error:
+        if not (backend.compiler and is_foreign(error)):
+            raise _unreadable(error) from None
+        module, text = outline(model.text), model.text
+    path.write_text(text, encoding="utf-8")
+    found = signature_of(module, model.entry)
+    return Module(
+        path, found.entry, found.results, found.convention, True, as_given=True, parameters=model.parameters
+    )
+
+
+def _for_plain_loops(model: MlirModel) -> str:
+    from harness.formats.mlir import plain, to_llvm
+
+    generic, custom = plain.plain_texts(model.whole_text())
+    try:
+        to_llvm.parse(custom.encode())
+    except to_llvm.NotLowered:
+        return generic
+    return custom
 
 
 # By frontend, and then by the model's format.
@@ -108,9 +134,13 @@ def _from_text(text: str, folder: Path) -> Module:
     try:
         return _foreign(path, mlir_files.parse(path).operation)
     except ir.MLIRError as error:
-        failure = compile_failure(str(error))
-        failure.message = shorten(str(error))
-        raise failure from None
+        raise _unreadable(error) from None
+
+
+def _unreadable(error: ir.MLIRError) -> Failure:
+    failure = compile_failure(str(error))
+    failure.message = shorten(str(error))
+    return failure
 
 
 def _foreign(path: Path, operation: Any) -> Module:

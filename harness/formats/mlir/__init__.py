@@ -1,1 +1,1 @@
-"""MLIR modules, and the torch-onnx form, which is read back into an ONNX graph."""
+"""MLIR modules as cases. The torch-onnx form is read back into an ONNX graph."""

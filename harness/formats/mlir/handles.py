@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from harness.core.case import Case, Model, Subject
+from harness.core.case import Case, DataSet, Model, Subject
 from harness.core.errors import SkipCase, UsageError
 from harness.core.format import Format
 from harness.core.options import CaseOptions
@@ -13,26 +14,42 @@ from harness.formats.mlir.model import MlirModel
 from harness.formats.onnx.handles import OnnxPathCase
 
 IREE_FLAGS_FILE = "run_module_io_flags.txt"
+TORCH_OPS_FILE = "run_module_io.json"
+MODEL_FILES = ("model.mlir", "model.mlirbc")
+ARCHIVE_SUFFIXES = (".irpa", ".safetensors")
 
 
 class MlirFormat(Format):
-    suffixes = (".mlir",)
+    suffixes = (".mlir", ".mlirbc")
 
     def takes_folder(self, names: Collection[str]) -> bool:
-        return IREE_FLAGS_FILE in names
+        has_data = (
+            any(name in names for name in ("input_0.npy", "output_0.npy")) and "model.onnx" not in names
+        )
+        numbered = has_data and any(name in names for name in MODEL_FILES)
+        return numbered or IREE_FLAGS_FILE in names or TORCH_OPS_FILE in names
 
     def cases(self, path: Path, id: str, options: CaseOptions) -> list[Case]:
         return [MlirCase(id=id, path=path, options=options)]
 
+    def companions(self, path: Path) -> list[Path]:
+        return [file for file in map(path.with_suffix, ARCHIVE_SUFFIXES) if file.is_file()]
+
 
 class MlirCase(OnnxPathCase):
-    """A file, or a case folder of iree-test-suites. Torch-onnx MLIR becomes an ONNX case."""
+    """A file or a case folder. Torch-onnx MLIR becomes an ONNX case."""
+
+    def imports(self) -> Sequence[str]:
+        return (*super().imports(), "harness.formats.mlir.subject")
+
+    def listed_as(self) -> str:
+        in_torch_ops = (self.path / TORCH_OPS_FILE).is_file()
+        return "/".join(self.path.parts[-2:]) if in_torch_ops else super().listed_as()
 
     def read(self) -> Subject:
-        from harness.formats.mlir.iree_folders import read_iree_folder
-        from harness.formats.mlir.torch_onnx import read_mlir
+        from harness.formats.mlir.subject import read_stored
 
-        return read_iree_folder(self.path) if self.path.is_dir() else Subject(read_mlir(self.path), ())
+        return read_stored(self.path, self.options)
 
     def read_model(self) -> Model:
         model = super().read_model()
@@ -41,9 +58,30 @@ class MlirCase(OnnxPathCase):
         return model
 
     def load(self) -> Subject:
+        from harness.formats.mlir.subject import complete
+
         stored = self.read()
         if not isinstance(stored.model, MlirModel):
             return self.completed(stored)
         if self.variant:
             raise SkipCase("MLIR with no ONNX graph behind it has no variants")
-        return stored
+        return complete(stored, self.options, self.origin)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InMemoryMlirCase(Case):
+    """A module that is never read as an ONNX graph. With no data sets it is only compiled."""
+
+    model: MlirModel
+    data_sets: Sequence[DataSet] = ()
+
+    def imports(self) -> Sequence[str]:
+        return ("harness.formats.mlir.subject",)
+
+    def load(self) -> Subject:
+        from harness.formats.mlir.subject import complete
+
+        problem = "" if self.data_sets else "there are no inputs to run it on"
+        return complete(
+            Subject(self.model, self.data_sets, nothing_to_compare=problem), CaseOptions(), self.id
+        )

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from harness.core.case import DataSet, Model
-from harness.core.files import write_atomically
+from harness.core.case import Data, DataSet, Model
+
+if TYPE_CHECKING:
+    from harness.core.specimen import Specimen
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,21 @@ class MlirModel(Model):
     format = "mlir"
 
     text: str
+    entry: str = ""  # empty: `main`, or else the first public function
+    parameters: tuple[tuple[str, Path], ...] = ()  # the archives that it loads, each with its scope
+
+    def whole_text(self) -> str:
+        """With its parameters as constants."""
+        from harness.formats.mlir.weights import with_parameters
+
+        return with_parameters(self.text, self.parameters)
+
+    def specimen(self, inputs: Sequence[Data], expected: Sequence[Data] | None) -> Specimen | None:
+        from harness.formats.mlir.cutting.specimen import mlir_specimen
+
+        return mlir_specimen(self, inputs, expected)
 
     def save(self, folder: Path, data_sets: Sequence[DataSet]) -> None:
-        write_atomically(folder / "model.mlir", self.text)
+        from harness.formats.mlir.folders import write_case_folder
+
+        write_case_folder(folder, self, data_sets)

@@ -11,68 +11,30 @@ from iree.compiler import ir
 from onnx import helper
 
 from harness.core.errors import LoadError
-from harness.core.files import decode_text
 from harness.formats.mlir.domains import find_domain
-from harness.formats.mlir.model import MlirModel
 from harness.formats.mlir.onnx_values import AttributeReader, NotOnnx, type_proto
 from harness.formats.onnx import graphs
 from harness.formats.onnx.model import OnnxModel
-from harness.formats.onnx.reading import read_bytes
-from harness.formats.onnx.values import LFS_MESSAGE, LFS_POINTER
 
 _META = "torch.onnx_meta."
 _ATTRIBUTE = "torch.onnx."
 _GRAPH = onnx.defs.OpSchema.AttrType.GRAPH
 
 
-def read_mlir(path: Path) -> OnnxModel | MlirModel:
-    """MLIR that is not wholly ONNX ops, or whose weights are left out, has no graph and is only compiled."""
-    text = _read_text(path)
-    with ir.Context(load_on_create_dialects=()):
-        try:
-            module = ir.Module.parse(text)
-        except ir.MLIRError as error:
-            if '"onnx.' not in text and _is_foreign(error):
-                return MlirModel(text)
-            raise LoadError(f"{path}: not valid MLIR: {_first_diagnostic(error)}") from None
-        if not len(module.body.operations):
-            raise LoadError(f"{path}: the file is empty: it holds no MLIR operations")
-        try:
-            return OnnxModel(_Reader(module, text).model(), path, torch_onnx=text)
-        except NotOnnx:
-            return MlirModel(text)
-        except ValueError as error:
-            raise LoadError(f"{path}: {error}") from None
-
-
-def _read_text(path: Path) -> str:
-    raw = read_bytes(path)
-    if raw.startswith(LFS_POINTER):
-        raise LoadError(f"{path}: {LFS_MESSAGE}")
+def as_onnx(module: ir.Operation, text: str, path: Path) -> OnnxModel | None:
+    """None for MLIR that is not wholly ONNX ops, or whose weights are left out."""
     try:
-        text = decode_text(raw)
-    except UnicodeDecodeError:
-        raise LoadError(f"{path}: is not MLIR text; `iree-opt` turns bytecode into text") from None
-    # A paste from an issue may still have its Markdown fence. Blank lines keep the line numbers.
-    return re.sub(r"(?m)^[ \t]*```.*$", "", text)
-
-
-def _is_foreign(error: ir.MLIRError) -> bool:
-    """Of a dialect that the installed bindings lack, and the config's own compiler may have."""
-    return bool(re.search(r"unregistered dialect|Dialect `.*' not found", str(error)))
-
-
-def _first_diagnostic(error: ir.MLIRError) -> str:
-    if not error.error_diagnostics:
-        return str(error)
-    diagnostic = error.error_diagnostics[0]
-    line = re.search(r":(\d+):\d+", str(diagnostic.location))
-    return f"line {line[1]}: {diagnostic.message}" if line else str(diagnostic.message)
+        with module.context:
+            return OnnxModel(_Reader(module, text).model(), path, torch_onnx=text)
+    except NotOnnx:
+        return None
+    except ValueError as error:
+        raise LoadError(f"{path}: {error}") from None
 
 
 class _Reader:
-    def __init__(self, module: ir.Module, text: str) -> None:
-        operations = [op.operation for op in module.body.operations]
+    def __init__(self, module: ir.Operation, text: str) -> None:
+        operations = [op.operation for op in module.regions[0].blocks[0].operations]
         if any(op.name != "func.func" or not len(op.regions[0].blocks) for op in operations):
             raise NotOnnx("something other than functions")
         self.functions = {op.attributes["sym_name"].value: op for op in operations}

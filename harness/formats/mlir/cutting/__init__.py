@@ -1,0 +1,1 @@
+"""Cutting an MLIR module down, for triage."""
