@@ -9,6 +9,7 @@ import pytest
 from mlir_samples import F4, LOOKUP, PARAMETER, SCALARS, WRAPPED, function, matmul, unary, with_constant
 
 from harness.core.errors import LoadError
+from harness.core.options import recording_use
 from harness.formats.mlir.editing import parse_text
 
 NEGATE = unary("arith.negf")
@@ -133,3 +134,20 @@ def test_a_flags_file_in_the_forms_of_iree_run_module(case_of, tmp_path):
 def test_a_dialect_that_only_another_compiler_has(case_of):
     subject = case_of(unary("acme.gate")).load()
     assert (subject.model.entry, subject.data_sets[0].inputs[0].shape) == ("main", (4,))
+
+
+def test_stored_outputs_are_never_passed_over(case_of, tmp_path):
+    (tmp_path / "negate.mlir").write_text(NEGATE)
+    for name in ("input.npy", "expected_output_0.npy"):
+        np.save(tmp_path / name, np.float32([1, 2, 3, 4]))
+    assert case_of(tmp_path).load().data_sets[0].expected[0].tolist() == [1, 2, 3, 4]
+    (tmp_path / "expected_output_0.npy").rename(tmp_path / "golden.npy")
+    with pytest.raises(LoadError, match=r"golden\.npy: is not read"):
+        case_of(tmp_path).load()
+
+
+def test_options_count_as_used(case_of, tmp_path):
+    np.save(file := tmp_path / "b.npy", np.ones((6, 3), np.float32))
+    with recording_use(used := []):
+        case_of(matmul("%zeros"), dims={"a:0": 2, "a:1": 6}, inputs={"b": file}).load()
+    assert sorted(used) == ["--dim a:0", "--dim a:1", "--input b"]

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +27,7 @@ from harness.formats.mlir.handles import (
 from harness.formats.mlir.model import MlirModel
 from harness.formats.mlir.reading import read_source
 from harness.formats.mlir.signature import outline, signature_of
+from harness.formats.onnx.layout import role_of
 
 _FLAG = re.compile(r"""--(\w+)=(["']?)(.*)\2""", re.DOTALL)
 _READ = ("input", "expected_output", "function", "parameters")
@@ -51,13 +51,21 @@ def read_case_folder(folder: Path) -> Stored:
     modules = sorted(path for path in folder.iterdir() if path.suffix in MlirFormat.suffixes)
     named = [folder / name for name in MODEL_FILES if (folder / name).exists()]
     module = (named or (modules if len(modules) == 1 else [folder / MODEL_FILES[0]]))[0]
-    if not (folder / IREE_FLAGS_FILE).exists():
-        inputs, outputs = _numbered(folder, "input"), _numbered(folder, "output")
-        return Stored(module, [DataSet(inputs, outputs or None)], where=folder)
-    files = sorted(folder.glob(IREE_FLAGS_FILE.replace(".", "*.")))
-    found = [read_flags(module, read_text(file, LoadError).splitlines(), file) for file in files]
-    data_sets = [data for stored in found for data in stored.data_sets]
-    return Stored(module, data_sets, found[0].entry, found[0].parameters, where=files[0])
+    if files := sorted(folder.glob(IREE_FLAGS_FILE.replace(".", "*."))):
+        found = [read_flags(module, read_text(file, LoadError).splitlines(), file) for file in files]
+        if len({(each.entry, each.parameters) for each in found}) > 1:
+            raise LoadError(f"{folder}: its flag files differ in --function or --parameters")
+        stored = replace(found[0], data_sets=[data for each in found for data in each.data_sets])
+    else:
+        data = DataSet(_numbered(folder, "input"), _numbered(folder, "output") or None)
+        stored = Stored(module, [data], where=folder)
+    unread = MlirFormat().stored_outputs(sorted(path.name for path in folder.iterdir()))
+    if unread and all(data.expected is None for data in stored.data_sets):
+        raise LoadError(
+            f"{folder / unread[0]}: is not read. If it holds expected outputs, give it as --expected_output "
+            f"in {IREE_FLAGS_FILE}; if not, move it"
+        )
+    return stored
 
 
 def archives_beside(path: Path) -> list[Path]:
@@ -67,8 +75,12 @@ def archives_beside(path: Path) -> list[Path]:
 
 
 def _numbered(folder: Path, kind: str) -> list[np.ndarray]:
-    files = itertools.takewhile(Path.exists, (folder / f"{kind}_{n}.npy" for n in itertools.count()))
-    return [read_arrays(file)[0] for file in files]
+    roles = ((role_of(file.name), file) for file in folder.glob("*.npy"))
+    files = sorted((role[1], file) for role, file in roles if role and role[0] == kind)
+    for wanted, (number, file) in enumerate(files):
+        if number != wanted:
+            raise LoadError(f"{file}: stands where {kind}_{wanted}.npy should; they count from 0, each once")
+    return [array for _, file in files for array in read_arrays(file)]
 
 
 def read_flags(module: Path, lines: Sequence[str], where: Path) -> Stored:

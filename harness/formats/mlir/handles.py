@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,17 +18,25 @@ IREE_FLAGS_FILE = "run_module_io_flags.txt"
 TORCH_OPS_FILE = "run_module_io.json"
 MODEL_FILES = ("model.mlir", "model.mlirbc")
 ARCHIVE_SUFFIXES = (".irpa", ".safetensors")
+_OUTPUTS = re.compile(r"(?i)(?:output|expected|golden).*\.(?:npy|npz|bin)")
 
 
 class MlirFormat(Format):
     suffixes = (".mlir", ".mlirbc")
 
     def takes_folder(self, names: Collection[str]) -> bool:
-        has_data = (
-            any(name in names for name in ("input_0.npy", "output_0.npy")) and "model.onnx" not in names
+        if IREE_FLAGS_FILE in names or TORCH_OPS_FILE in names:
+            return True
+        # Arrays beside a module may be meant for `--input`, so it takes outputs or the usual name.
+        modules = [name for name in names if name.endswith((*self.suffixes, ".onnx", ".pt2"))]
+        if len(modules) != 1 or not modules[0].endswith(self.suffixes):
+            return False
+        return bool(self.stored_outputs(list(names))) or (
+            modules[0] in MODEL_FILES and "input_0.npy" in names
         )
-        numbered = has_data and any(name in names for name in MODEL_FILES)
-        return numbered or IREE_FLAGS_FILE in names or TORCH_OPS_FILE in names
+
+    def stored_outputs(self, names: Sequence[str]) -> Sequence[str]:
+        return [name for name in names if _OUTPUTS.fullmatch(name)]
 
     def cases(self, path: Path, id: str, options: CaseOptions) -> list[Case]:
         return [MlirCase(id=id, path=path, options=options)]

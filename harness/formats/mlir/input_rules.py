@@ -72,7 +72,7 @@ class InputRules:
 
     def _sources(self, start: Any, *, floats: bool) -> list[Demands]:
         """Of the arguments from which a value is computed through floats alone, or through integers alone."""
-        waiting, seen, found = [start], set(), set()
+        waiting, seen, found = [start], set[Any](), set[int]()
         while waiting:
             if (value := waiting.pop()) in seen or _is_float(value) not in (floats, None):
                 continue

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from harness.core.case import Data, DataSet
 from harness.core.errors import LoadError
-from harness.core.options import CaseOptions
+from harness.core.options import CaseOptions, mark_used
 from harness.core.schema import suggest
+from harness.formats.given import read_given
 from harness.formats.mlir import editing
-from harness.formats.mlir.arrays import fitted, read_arrays
+from harness.formats.mlir.arrays import fitted
 from harness.formats.mlir.convention import ValueType, value_type
 from harness.formats.mlir.editing import Op
 from harness.formats.mlir.input_rules import Demands, InputRules, bound_sizes
@@ -65,7 +65,7 @@ class Inputs:
                 )
                 raise LoadError(f"{self._where}: --input names '{name}', which is no argument{hint}")
             what = f"{file}, given for {name} of {self._where}"
-            given[number] = fitted(read_arrays(Path(file))[0], self._signature.arguments[number], what)
+            given[number] = fitted(read_given(name, file), self._signature.arguments[number], what)
         return given
 
     def _dynamic(self) -> list[tuple[int, int]]:
@@ -80,6 +80,7 @@ class Inputs:
             f"{name}:{a}": (n, a) for name, number in self._numbers.items() for n, a in dynamic if n == number
         }
         dims = {known[name]: size for name, size in wanted.items() if name in known}
+        mark_used("--dim", (name for name in wanted if name in known))
         # A name may be meant for another model of the run, so it is an error only if it leaves this one open.
         if (unknown := wanted.keys() - known.keys()) and len(dims) < len(dynamic):
             names = [f"{self._names[number]}:{axis}" for number, axis in dynamic]
