@@ -13,6 +13,7 @@ from harness.core.errors import LoadError
 if TYPE_CHECKING:
     import numpy as np
 
+    from harness.core.rounding import WideFunction
     from harness.core.specimen import Specimen
 
 # A tensor, a sequence of tensors, or an empty optional. Narrow types are ml_dtypes arrays, a value an item.
@@ -50,6 +51,14 @@ class Model(ABC):
     def specialised(self, shapes: Shapes) -> Model | None:
         """The model for inputs of exactly these shapes."""
         return None
+
+    def widened(self) -> WideFunction | None:
+        """A way to run it in float64, by which rounding is told from faults."""
+        return None
+
+    def remarks_on(self, outputs: Sequence[Data]) -> list[str]:
+        """Warnings about what the model declares, given a reference's outputs."""
+        return []
 
     def specimen(self, inputs: Sequence[Data], expected: Sequence[Data] | None) -> Specimen | None:
         """The model with one data set, in the form that triage cuts down."""
@@ -123,6 +132,7 @@ class Case(ABC):
     tolerance: Tolerance | None = None  # from the suite file or the command line; wins over the subject's
     target: str = ""  # the command-line argument that selects this case again; set by discovery
     standalone: str = ""  # an absolute path that selects it from any folder; empty in a built-in suite
+    outputs_computed: bool = False  # those stored with it came from a reference, and are no author's word
 
     @abstractmethod
     def load(self) -> Subject:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _DEFAULTS = {
     "complex32": (2e-3, 1e-6),
     "bfloat16": (1e-2, 1e-6),
 }
+WRONG_VALUES = "wrong values"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Comparison:
     message: str = ""
     max_error: float | None = None  # largest absolute difference between finite numbers
     weak: bool = False  # matched, but on outputs that say little
+    failures: dict[int, Comparison] = field(default_factory=dict)  # by output, where only values differ
 
 
 def compare(
@@ -41,11 +44,35 @@ def compare(
         return Comparison(False, *difference.args)
     if not values:
         return Comparison(True)
-    results = [_compare_values(label, got, want, tolerance) for label, got, want in pairs]
-    max_error = max((r.max_error for r in results if r.max_error is not None), default=None)
-    if failures := [r for r in results if not r.ok]:
-        return Comparison(False, failures[0].signature, "\n".join(r.message for r in failures), max_error)
-    return Comparison(True, max_error=max_error, weak=all(_says_little(want) for _, _, want in pairs))
+    results = [(index, _compare_values(label, got, want, tolerance)) for index, label, got, want in pairs]
+    max_error = max((r.max_error for _, r in results if r.max_error is not None), default=None)
+    failed = groupby((pair for pair in results if not pair[1].ok), key=lambda pair: pair[0])
+    if failures := {index: _joined([r for _, r in group]) for index, group in failed}:
+        return replace(_joined(list(failures.values())), max_error=max_error, failures=failures)
+    return Comparison(True, max_error=max_error, weak=all(_says_little(want) for *_, want in pairs))
+
+
+def _joined(failures: Sequence[Comparison]) -> Comparison:
+    return Comparison(False, failures[0].signature, "\n".join(each.message for each in failures))
+
+
+def allowed_errors(want: np.ndarray, tolerance: Tolerance | None) -> np.ndarray:
+    """How far each element may be from that of `want`."""
+    if not (want.size and is_float(want)):
+        return np.zeros(want.shape)
+    magnitude = _magnitude(_widen(want))
+    rtol, atol = _bounds(want.dtype, magnitude, tolerance)
+    return (atol + rtol * magnitude).reshape(want.shape)
+
+
+def wrong_elements(got: np.ndarray, want: np.ndarray, tolerance: Tolerance | None) -> np.ndarray:
+    """Where two tensors of one shape and dtype differ."""
+    if not is_float(want):
+        return np.asarray(got != want)
+    a, e = _widen(got), _widen(want)
+    with np.errstate(all="ignore"):
+        near = np.abs(a - e) <= allowed_errors(want, tolerance).ravel()
+    return ~(near | (a == e) | (np.isnan(a) & np.isnan(e))).reshape(want.shape)
 
 
 def bounds_for(expected: np.ndarray, tolerance: Tolerance | None) -> tuple[float, float]:
@@ -69,7 +96,7 @@ class _StructureDiffers(Exception):
 
 def _paired_tensors(
     actual: Sequence[Data], expected: Sequence[Data], prefix: str = "output "
-) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+) -> Iterator[tuple[int, str, np.ndarray, np.ndarray]]:
     if len(actual) != len(expected):
         raise _StructureDiffers("wrong output count", f"got {len(actual)} outputs, expected {len(expected)}")
     for index, (got, want) in enumerate(zip(actual, expected, strict=True)):
@@ -82,7 +109,7 @@ def _paired_tensors(
             if len(got) != len(want):
                 message = f"{label}: got a sequence of {len(got)} tensors, expected {len(want)}"
                 raise _StructureDiffers("wrong sequence length", message)
-            yield from _paired_tensors(got, want, f"{label}, item ")
+            yield from ((index, *item[1:]) for item in _paired_tensors(got, want, f"{label}, item "))
         elif want is not None:
             got, want = np.asarray(got), np.asarray(want)
             if _dtype_name(got) != _dtype_name(want):
@@ -91,7 +118,7 @@ def _paired_tensors(
             if got.shape != want.shape:
                 message = f"{label}: got shape {list(got.shape)}, expected {list(want.shape)}"
                 raise _StructureDiffers("wrong shape", message)
-            yield label, got, want
+            yield index, label, got, want
 
 
 def _kind(value: Data) -> str:
@@ -102,7 +129,7 @@ def _dtype_name(array: np.ndarray) -> str:
     return "string" if array.dtype.kind in "OSUT" else array.dtype.name
 
 
-def _is_float(array: np.ndarray) -> bool:
+def is_float(array: np.ndarray) -> bool:
     # By name, since numpy gives most ml_dtypes types no kind.
     return array.dtype.name.startswith(("float", "bfloat", "complex"))
 
@@ -115,7 +142,7 @@ def _widen(array: np.ndarray) -> np.ndarray:
 def _compare_values(label: str, got: np.ndarray, want: np.ndarray, tolerance: Tolerance | None) -> Comparison:
     if want.size == 0:
         return Comparison(True)
-    if _is_float(want):
+    if is_float(want):
         return _compare_floats(label, got, want, tolerance)
     wrong = (got != want).ravel()
     if _dtype_name(want) == "string":
@@ -128,7 +155,7 @@ def _compare_values(label: str, got: np.ndarray, want: np.ndarray, tolerance: To
     if not wrong.any():
         return Comparison(True, max_error=max_error)
     message = _describe(label, got, want, wrong, int(distance.argmax()))
-    return Comparison(False, "wrong values", message, max_error)
+    return Comparison(False, WRONG_VALUES, message, max_error)
 
 
 def _compare_floats(label: str, got: np.ndarray, want: np.ndarray, tolerance: Tolerance | None) -> Comparison:
@@ -136,7 +163,7 @@ def _compare_floats(label: str, got: np.ndarray, want: np.ndarray, tolerance: To
     finite = np.isfinite(a) & np.isfinite(e)
     with np.errstate(all="ignore"):
         error = np.where(finite, np.abs(a - e), 0.0)
-        magnitude = np.minimum(np.where(np.isfinite(e), np.abs(e), 0.0), np.finfo(np.float64).max)
+        magnitude = _magnitude(e)
         rtol, atol = _bounds(want.dtype, magnitude, tolerance)
         excess = error - (atol + rtol * magnitude)
     max_error = float(min(error.max(), np.finfo(np.float64).max)) if finite.any() else None
@@ -158,9 +185,14 @@ def _compare_floats(label: str, got: np.ndarray, want: np.ndarray, tolerance: To
     elif wrong_infinity.any():
         signature, worst = "wrong infinity", wrong_infinity.argmax()
     else:
-        signature, worst = "wrong values", np.where(too_far, excess, -np.inf).argmax()
+        signature, worst = WRONG_VALUES, np.where(too_far, excess, -np.inf).argmax()
     message = f"{_describe(label, got, want, wrong, int(worst))} (rtol {rtol:.3g}, atol {atol:.3g})"
     return Comparison(False, signature, message, max_error)
+
+
+def _magnitude(values: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.minimum(np.where(np.isfinite(values), np.abs(values), 0.0), np.finfo(np.float64).max)
 
 
 def _bounds(dtype: np.dtype, magnitude: np.ndarray, tolerance: Tolerance | None) -> tuple[float, float]:
@@ -198,7 +230,7 @@ def _describe(label: str, got: np.ndarray, want: np.ndarray, wrong: np.ndarray, 
 
 def _says_little(array: np.ndarray) -> bool:
     """Empty, all NaN, or one value repeated: a wrong program could well give the same."""
-    flat = _widen(array) if _is_float(array) else array.ravel()
-    if flat.size == 0 or (_is_float(array) and np.isnan(flat).all()):
+    flat = _widen(array) if is_float(array) else array.ravel()
+    if flat.size == 0 or (is_float(array) and np.isnan(flat).all()):
         return True
     return flat.size > 1 and bool((flat == flat[0]).all())

@@ -18,6 +18,7 @@ import msgspec
 from harness.core.errors import UsageError
 from harness.core.failure import Failure, Fault, Kind, Outcome, Stage, with_ops, without_ops
 from harness.core.files import read_text, reporting_os_errors, write_atomically
+from harness.core.measures import Difference, Noise
 from harness.core.schema import validate, versioned
 from harness.core.toolchain import current_architecture, current_toolchain, source_digest
 
@@ -46,6 +47,8 @@ class Result:
     artifacts: str = ""  # folder with the MLIR and inputs of a failure, relative to the run's folder
     reference: str = ""
     max_error: float | None = None
+    noise: Noise | None = None  # of a pass by the rounding rule, or a case that it finds inconclusive
+    difference: Difference | None = None  # of a mismatch in values
     weak: bool = False  # passed on outputs that are all equal or all NaN
     property_check: str = ""  # the property checked in place of values
     tolerance: str = ""  # an override of the default tolerance, with its reason

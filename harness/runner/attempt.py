@@ -62,6 +62,7 @@ class Attempt:
         self._inputs: list[Sequence[Data]] = []
         self._expected: list[list[Data]] = []
         self._outputs: list[list[Data]] = []
+        self._excused: list[int] = []
         self._why_not_run = ""
         self._to_run = ""  # the commands for a failure from stage `run` on, where those differ
         self._why_no_pass = ""  # though it runs and nothing differs
@@ -123,7 +124,9 @@ class Attempt:
         self.result.ops, self.result.opsets = list(subject.ops), dict(subject.opsets)
         self.result.remarks = list(subject.remarks)
         self._tolerance = self.task.case.tolerance or subject.tolerance
-        self._judge = Judge(self.task.case, subject, self.result)
+        self._judge = Judge(
+            self.task.case, subject, self.result, self._backend.runs_on(), by_config=bool(self.task.answer)
+        )
         if self.task.name in self.task.config.lists.not_run:
             self._why_not_run = "listed in skip_run_tests"
         else:
@@ -167,6 +170,9 @@ class Attempt:
                     )
             self._expected.append(outputs)
             self.result.reference = reference.name
+            self.result.remarks = list(
+                dict.fromkeys([*self.result.remarks, *subject.model.remarks_on(outputs)])
+            )
         self._note_nans(subject)
 
     def _note_nans(self, subject: Subject) -> None:
@@ -217,7 +223,10 @@ class Attempt:
                 self._outputs.append(list(function(_copied(inputs))))
             if not self.task.as_reference:
                 with self.stage(Stage.COMPARE):
-                    self._judge.check(number, inputs, self._outputs[-1], self._expected[number])
+                    try:
+                        self._judge.check(number, inputs, self._outputs[-1], self._expected[number])
+                    finally:
+                        self._excused = self._judge.excused
         if self._settings.time_inference and not build.data_sets.start:
             with self.stage(Stage.RUN):
                 self.result.timings["inference"] = best_time(partial(function, _copied(self._inputs[0])))
@@ -284,7 +293,7 @@ class Attempt:
             )
             result.reproduce = commands or (self._rerun if failure else result.reproduce)
         return (
-            Evaluation(result, self._outputs, self._expected)
+            Evaluation(result, self._outputs, self._expected, self._excused)
             if self.task.want_outputs
             else Evaluation(result)
         )

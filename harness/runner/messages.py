@@ -21,6 +21,7 @@ class Evaluation:
     result: Result
     outputs: list[list[Data]] = field(default_factory=list)
     expected: list[list[Data]] = field(default_factory=list)
+    excused: list[int] = field(default_factory=list)  # the last data set's outputs that differ by no fault
 
 
 @dataclass(frozen=True)

@@ -47,8 +47,11 @@ class Pipeline:
     def run(self, tasks: Sequence[Task]) -> None:
         self._folder = Path(tempfile.mkdtemp(dir=self._scratch))
         try:
-            waiting = [item for position, task in enumerate(tasks) if (item := self._start(position, task))]
-            self._compile_together(waiting)
+            with keeping_in(self._store):
+                waiting = [
+                    item for position, task in enumerate(tasks) if (item := self._start(position, task))
+                ]
+                self._compile_together(waiting)
         finally:
             shutil.rmtree(self._folder, ignore_errors=True)
 
@@ -60,8 +63,7 @@ class Pipeline:
         )
         item = _Item(position, attempt)
         try:
-            with keeping_in(self._store):
-                attempt.prepare()
+            attempt.prepare()
         except Failure as failure:
             self._finish(item, failure)
             return None

@@ -30,6 +30,11 @@ class _Exposed(NamedTuple):
     value: str
     comparison: Comparison
     error: float
+    excused: bool  # if it misses the tolerance, then by rounding only
+
+    @property
+    def wrong(self) -> bool:
+        return not (self.comparison.ok or self.excused)
 
 
 def follow_wrong_values(search: Search) -> None:
@@ -44,7 +49,7 @@ def follow_wrong_values(search: Search) -> None:
         exposed = _expose(search, nodes, values, seams, "pieces on exact inputs")
         if exposed is None:
             return
-        if all(each.comparison.ok for each in exposed):
+        if not any(each.wrong for each in exposed):
             _follow_growth(search, nodes, values)
             return
         if not _keep_wrong_piece(search, exposed, seams):
@@ -70,14 +75,19 @@ def _expose(
     if evaluation is None or len(pairs := compared(evaluation)) < len(values):
         return None
     return [
-        _Exposed(value, compare([got], [want], search.tolerance), _relative_error(got, want))
-        for value, (got, want) in zip(values, pairs, strict=False)
+        _Exposed(
+            value,
+            compare([got], [want], search.tolerance),
+            _relative_error(got, want),
+            index in evaluation.excused,
+        )
+        for index, (value, (got, want)) in enumerate(zip(values, pairs, strict=False))
     ]
 
 
 def _keep_wrong_piece(search: Search, exposed: Sequence[_Exposed], seams: set[str]) -> bool:
     graph = search.graph
-    wrong = [each for each in exposed if not each.comparison.ok]
+    wrong = [each for each in exposed if each.wrong]
     slight = _SLIGHT * max(each.error for each in wrong)
     pieces = {each.value: graph.ancestors([each.value], stop=seams) for each in wrong}
     alike = [each for each in wrong if each.comparison.signature == search.bug.signature]
@@ -101,12 +111,19 @@ def _follow_growth(search: Search, nodes: Sequence[str], values: Sequence[str]) 
     """Every piece is right. Joined, they show an error that jumps, or one that creeps as rounding does."""
     exposed = _expose(search, nodes, values, set(), "intermediate values") or []
     levels = accumulate((each.error for each in exposed), max, initial=0.0)
-    wrong = [(each, before) for each, before in zip(exposed, levels, strict=False) if not each.comparison.ok]
+    # Stored outputs and a user's tolerance can make a failure of rounding. The rounding rule does not.
+    difference = search.failing.evaluation.result.difference
+    ruled_out = bool(difference and difference.noise)
+    wrong = [
+        (each, before)
+        for each, before in zip(exposed, levels, strict=False)
+        if (each.wrong if ruled_out else not each.comparison.ok)
+    ]
     if not wrong:
         return
     jumps = [(each, before) for each, before in wrong if each.error > _FASTEST_GROWTH * before]
     departed, before = (jumps or wrong)[0]
-    if not jumps and departed.error <= _LARGEST_ROUNDING:
+    if not (jumps or ruled_out) and departed.error <= _LARGEST_ROUNDING:
         search.rounding = (
             "each piece of the model is right on exact inputs; joined, their relative error grows to "
             f"{before:.1e}, and leaves the tolerance at '{departed.value}' with {departed.error:.1e}"

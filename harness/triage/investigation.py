@@ -186,7 +186,9 @@ class _Investigation:
             *flags,
         ]
         self._finding.rerun = shell_line(command)
-        return discover([str(folder)], CaseOptions(rtol=bounds["rtol"], atol=bounds["atol"]))[0].cases[0]
+        saved = discover([str(folder)], CaseOptions(rtol=bounds["rtol"], atol=bounds["atol"]))[0].cases[0]
+        search = self._search
+        return replace(saved, outputs_computed=bool(search and search.has_computed_outputs(search.best)))
 
     def _confirm(self, saved: Case) -> None:
         finding, results = self._finding, []

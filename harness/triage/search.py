@@ -13,6 +13,7 @@ from harness.core.graph import Graph
 from harness.core.results import Stage
 from harness.core.specimen import Specimen
 from harness.runner import Evaluation
+from harness.runner.expected import STORED
 from harness.triage.checks import Checks
 
 
@@ -26,6 +27,7 @@ class Search:
         assert checks.bug is not None
         self.checks, self.bug, self.tolerance, self._tries = checks, checks.bug, tolerance, tries
         self.failing = start  # replaced in one step, so that Ctrl-C finds it whole
+        self._stored = start.evaluation.result.reference == STORED
         self.minimal = False
         self.rounding = ""  # the evidence, once the wrong numbers look like rounding error
         self.needs: dict[str, None] = {}  # what the failure went away without
@@ -70,13 +72,23 @@ class Search:
         if candidate is None or (must_run and not candidate.runnable) or (case := candidate.case()) is None:
             return None
         case = replace(case, id=f"check-{self.checks.count + 1}", tolerance=self.tolerance)
+        case = replace(case, outputs_computed=self.has_computed_outputs(candidate))
         evaluation = self.checks.run(case, f"{label}, {text.count(len(candidate.graph), 'node')}")
         self.checks.list_if_other(evaluation.result, candidate.ops(), list(candidate.graph.nodes))
         return evaluation
 
+    def has_computed_outputs(self, candidate: Specimen) -> bool:
+        """Whether a reference gave its expected outputs, so that rounding does not count as the failure."""
+        return not self._stored or bool(candidate.reference())
+
     def wrong_outputs(self) -> list[str]:
-        pairs = zip(self.graph.outputs, compared(self.failing.evaluation), strict=False)
-        return [name for name, (got, want) in pairs if not compare([got], [want], self.tolerance).ok]
+        evaluation = self.failing.evaluation
+        pairs = enumerate(zip(self.graph.outputs, compared(evaluation), strict=False))
+        return [
+            name
+            for index, (name, (got, want)) in pairs
+            if index not in evaluation.excused and not compare([got], [want], self.tolerance).ok
+        ]
 
 
 def compared(evaluation: Evaluation) -> list[tuple[Data, Data]]:

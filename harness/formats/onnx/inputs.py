@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import ml_dtypes
@@ -18,17 +19,22 @@ from harness.formats.given import read_array
 from harness.formats.onnx import graphs
 from harness.formats.onnx.graphs import tensor_type
 from harness.formats.onnx.input_rules import InputRules, Range
-from harness.formats.onnx.input_sizes import choose_sizes, free_symbols, symbolic_shape
 from harness.formats.onnx.reading import read_bytes
 from harness.formats.onnx.values import check_inputs, numpy_dtype, parse_value, to_data
+from harness.formats.onnx.input_sizes import Sizing, free_symbols, sizings, symbolic_shape
 from harness.formats.onnx.vocabulary import keys_for, words_for
 
 _MOST_ELEMENTS = 2**31
 _SEQUENCE_LENGTH = 3
+_QUICK_ELEMENTS = 2**20
 
 
 def data_sets(
-    model: onnx.ModelProto, stored: Sequence[DataSet], options: CaseOptions, where: str
+    model: onnx.ModelProto,
+    stored: Sequence[DataSet],
+    options: CaseOptions,
+    where: str,
+    rejects: Callable[[Sequence[Data]], bool] = lambda _: False,
 ) -> tuple[Sequence[DataSet], str]:
     """The data sets to run, and what to tell the user if a reference rejects generated inputs."""
     if stored and not options.inputs and not options.dims:
@@ -47,22 +53,37 @@ def data_sets(
     if not missing:
         return [DataSet([given[value.name] for value in declared])], ""
 
-    sizing = choose_sizes(model, sizes)
-    rules = InputRules(sizing.outline, sizing.shapes)
-    inputs = [
-        given[value.name]
-        if value.name in given
-        else _generate(
-            model.graph, value, sizing.sizes, rules, np.random.default_rng([options.seed, index]), where
-        )
-        for index, value in enumerate(declared)
-    ]
+    def generated(sizing: Sizing) -> tuple[Sizing, InputRules, list[Data]]:
+        rules = InputRules(sizing.outline, sizing.shapes)
+        inputs = [
+            given[value.name]
+            if value.name in given
+            else _generate(
+                model.graph, value, sizing.sizes, rules, np.random.default_rng([options.seed, index]), where
+            )
+            for index, value in enumerate(declared)
+        ]
+        return sizing, rules, inputs
+
+    choices = map(generated, sizings(model, sizes))
+    sizing, rules, inputs = first = next(choices)
+    if symbols.keys() - sizes.keys() and _is_quick(model, inputs):
+        # Shape inference does not see every tie between sizes, so the reference has the last word.
+        quick = (choice for choice in itertools.chain([first], choices) if _is_quick(model, choice[2]))
+        sizing, rules, inputs = next((choice for choice in quick if not rejects(choice[2])), first)
     sets = [DataSet(inputs)]
     if conditions := [i for i, v in enumerate(declared) if v.name in missing and _picks_a_branch(v, rules)]:
         sets.append(
             DataSet([np.asarray(~np.asarray(x)) if i in conditions else x for i, x in enumerate(inputs)])
         )
     return sets, _advice(missing, {s: n for s, n in sizing.sizes.items() if s not in sizes}, options.seed)
+
+
+def _is_quick(model: onnx.ModelProto, inputs: Sequence[Data]) -> bool:
+    """Whether a trial run costs next to nothing. A loop may never end."""
+    weights = sum(math.prod(tensor.dims) for tensor in graphs.all_tensors(model))
+    elements = weights + sum(getattr(value, "size", 0) for value in inputs)
+    return elements <= _QUICK_ELEMENTS and all(node.op_type != "Loop" for node in graphs.all_nodes(model))
 
 
 def _picks_a_branch(value: onnx.ValueInfoProto, rules: InputRules) -> bool:

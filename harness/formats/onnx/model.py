@@ -15,6 +15,7 @@ from harness.core.text import generalise
 if TYPE_CHECKING:
     import onnx
 
+    from harness.core.rounding import WideFunction
     from harness.core.specimen import Specimen
 
 
@@ -103,6 +104,16 @@ class OnnxModel(Model):
 
     def specialised(self, shapes: Shapes) -> OnnxModel:
         return replace(self, input_shapes=(shapes,), may_specialise=True)
+
+    def widened(self) -> WideFunction:
+        from harness.formats.onnx.wide import WideModel
+
+        return WideModel(self)
+
+    def remarks_on(self, outputs: Sequence[Data]) -> list[str]:
+        from harness.formats.onnx.references import stale_shapes
+
+        return stale_shapes(self.proto, outputs)
 
     def specimen(self, inputs: Sequence[Data], expected: Sequence[Data] | None) -> Specimen:
         from harness.formats.onnx.cutting.specimen import onnx_specimen

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ import onnx
 from harness.core.case import Data, Reference
 from harness.formats.onnx import graphs
 from harness.formats.onnx.model import OnnxModel
+from harness.formats.onnx.shortcuts import without_shortcuts
 from harness.formats.onnx.values import numpy_dtype, to_data, to_feed
 
 
@@ -44,6 +46,22 @@ def onnxruntime_session(model: OnnxModel, *, optimised: bool) -> Any:
     return onnxruntime.InferenceSession(serialised, options, providers=["CPUExecutionProvider"])
 
 
+def rejection_test(model: OnnxModel) -> Callable[[Sequence[Data]], bool]:
+    """Tells whether onnxruntime, having loaded the model, refuses to run it on some inputs."""
+    engines = _Engines(model, "")
+
+    def rejects(inputs: Sequence[Data]) -> bool:
+        loaded = False
+        try:
+            loaded = engines.session is not None
+            engines.run_onnxruntime(inputs)
+        except Exception:  # it has exception types of its own
+            return loaded
+        return False
+
+    return rejects
+
+
 class _Engines:
     def __init__(self, model: OnnxModel, advice: str) -> None:
         self.model = model
@@ -54,7 +72,8 @@ class _Engines:
     @cached_property
     def session(self) -> Any:
         # Fusions change the arithmetic.
-        return onnxruntime_session(self.model, optimised=False)
+        model = replace(self.model, proto=without_shortcuts(self.model.proto))
+        return onnxruntime_session(model, optimised=False)
 
     @cached_property
     def evaluator(self) -> Any:
@@ -103,13 +122,21 @@ class _Engines:
             if elem_type and (not isinstance(value, np.ndarray) or value.dtype != numpy_dtype(elem_type)):
                 found = getattr(value, "dtype", type(value).__name__)
                 raise RuntimeError(f"gave {found} for '{info.name}', which is {numpy_dtype(elem_type)}")
-            shape = graphs.declared_shape(info.type)
-            if isinstance(value, np.ndarray) and shape and len(shape) == value.ndim:
-                sizes = zip(shape, value.shape, strict=True)
-                if any(isinstance(declared, int) and declared != size for declared, size in sizes):
-                    found = f"gave shape {list(value.shape)} for '{info.name}'"
-                    raise RuntimeError(f"{found}, which the model declares as {shape}{self.advice}")
         return values
+
+
+def stale_shapes(model: onnx.ModelProto, outputs: Sequence[Data]) -> list[str]:
+    """Tools that change a model's inputs often leave the old sizes on its outputs, and runtimes only warn."""
+    warnings = []
+    for value, info in zip(outputs, model.graph.output, strict=False):
+        shape = graphs.declared_shape(info.type)
+        if isinstance(value, np.ndarray) and shape and len(shape) == value.ndim:
+            sizes = zip(shape, value.shape, strict=True)
+            if any(isinstance(declared, int) and declared != size for declared, size in sizes):
+                warnings.append(
+                    f"output '{info.name}' is declared as {shape}, but has shape {list(value.shape)}"
+                )
+    return warnings
 
 
 def _evaluator_fault(model: onnx.ModelProto) -> str | None:
@@ -122,4 +149,10 @@ def _evaluator_fault(model: onnx.ModelProto) -> str | None:
             return "AveragePool with ceil_mode and count_include_pad"
         if op == "ConvTranspose" and graphs.attribute(node, "group", 1) != 1:
             return "grouped ConvTranspose"
+        if op in ("RNN", "GRU", "LSTM"):
+            ignored = [
+                name for name in ("activations", "clip", "input_forget") if graphs.attribute(node, name)
+            ]
+            if ignored := ignored + ["sequence_lens"] * any(node.input[4:5]):
+                return f"{op} with {ignored[0]}"
     return None

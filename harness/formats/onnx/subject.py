@@ -9,13 +9,14 @@ from harness.core.options import CaseOptions
 from harness.formats.onnx import graphs, inputs, variants
 from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.randomness import with_property_check
-from harness.formats.onnx.references import references
+from harness.formats.onnx.references import references, rejection_test
 
 
 def complete(
     stored: Subject, options: CaseOptions, variant: str, override: Tolerance | None, where: str
 ) -> Subject:
-    data_sets, advice = inputs.data_sets(_model(stored).proto, stored.data_sets, options, where)
+    given = _model(stored)
+    data_sets, advice = inputs.data_sets(given.proto, stored.data_sets, options, where, rejection_test(given))
     subject = replace(stored, data_sets=data_sets)
     if variant:
         subject = variants.derive(subject, _model(subject), variant)

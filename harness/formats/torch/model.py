@@ -13,6 +13,7 @@ from harness.core.case import Data, DataSet, Model, Subject
 if TYPE_CHECKING:
     import torch
 
+    from harness.core.rounding import WideFunction
     from harness.core.specimen import Specimen
     from harness.formats.torch.eager import Eager
 
@@ -44,6 +45,11 @@ class TorchModel(Model):
         from harness.lowering import torch_op_support
 
         return torch_op_support(self.program)
+
+    def widened(self) -> WideFunction:
+        from harness.formats.torch.wide import WideProgram
+
+        return WideProgram(self.program)
 
     def specimen(self, inputs: Sequence[Data], expected: Sequence[Data] | None) -> Specimen:
         from harness.formats.torch.cutting.specimen import torch_specimen
