@@ -67,6 +67,11 @@ class Result:
     options_used: list[str] = field(default_factory=list)  # such as "--dim batch"; see `mark_used`
     digest: str = ""  # of the case, its files and its config, by which `--resume` knows that it still holds
 
+    @property
+    def by_rounding(self) -> bool:
+        """Whether it misses the tolerance, and passes by the rounding rule."""
+        return self.outcome == Outcome.PASS and self.noise is not None
+
     def fail(self, failure: Failure, *, name_ops: bool = False) -> None:
         """Records how the case ended. `name_ops` is for failures that name no op of their own."""
         self.outcome, self.stage, self.message = failure.outcome, failure.stage or self.stage, failure.message

@@ -127,6 +127,9 @@ def _detail_columns(found: Findings, links: Links) -> _Columns:
         "tolerance": [r.tolerance for r in results],
         "property": [r.property_check for r in results],
         "error": ["" if r.max_error is None else f"{r.max_error:.3g}" for r in results],
+        "noise": [str(r.noise or "") for r in results],
+        "where": [_where(r) for r in results],
+        "picture": [tuple(r.difference.picture) if r.difference else () for r in results],
         "memory": ["" if r.peak_memory is None else text.size(r.peak_memory) for r in results],
         "module": [_module(r) for r in results],
         "timings": [_timings(r) for r in results],
@@ -140,6 +143,11 @@ def _encoded(columns: _Columns) -> dict[str, object]:
         codes = {value: code for code, value in enumerate(dict.fromkeys(column))}
         encoded[name] = {"values": list(codes), "codes": [codes[value] for value in column]}
     return encoded
+
+
+def _where(result: Result) -> str:
+    found = result.difference
+    return f"{text.printable(found.where)}, in output {found.output} of shape {found.shape}" if found else ""
 
 
 def _module(result: Result) -> str:
@@ -158,6 +166,7 @@ def _timings(result: Result) -> str:
 def _flags(found: Findings, key: Key, result: Result) -> tuple[str, ...]:
     flags = {
         "weak": result.weak and result.outcome == Outcome.PASS,
+        "rounding": result.by_rounding,
         "property-checked": result.property_check,
         "specialised": result.specialised,
         "tolerance override": result.tolerance,

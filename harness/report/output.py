@@ -71,8 +71,9 @@ def _results_table(found: Findings) -> Table:
             *(getattr(result, name) for name in compiled),
             " ".join(result.notes),
             " ".join(result.links),
+            *((result.noise.error, result.noise.reference_error) if result.noise else (None, None)),
         ]
 
     titles = (*plain, *caveats, *(f"{name}_seconds" for name in timings), "blame", "ops", "message")
-    titles += (*compiled, "notes", "links")
+    titles += (*compiled, "notes", "links", "noise_error", "noise_reference_error")
     return Table("Results", [Column(title) for title in titles], [row(result) for result in found.results])

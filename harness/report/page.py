@@ -131,6 +131,7 @@ def _caveats(found: Findings) -> dict[str, int]:
     passes = [result for result in found.results if result.outcome == Outcome.PASS]
     numbers = {
         "weak": sum(result.weak for result in passes),
+        "rounding": sum(result.by_rounding for result in passes),
         "property-checked": sum(bool(result.property_check) for result in passes),
         "specialised": sum(result.specialised for result in passes),
         "tolerance override": sum(bool(result.tolerance) for result in passes),

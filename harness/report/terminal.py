@@ -214,6 +214,9 @@ def _caveats(results: Sequence[Result]) -> Iterator[str]:
             yield f"{text.count(number, 'result')}, {text.one_line(note, 300)}"
     if weak := sum(result.weak and result.outcome == Outcome.PASS for result in results):
         yield f"{text.count(weak, 'weak pass', 'weak passes')}: the outputs are all equal or all NaN."
+    if rounded := sum(result.by_rounding for result in results):
+        passes = text.count(rounded, "pass", "passes")
+        yield f"{passes} by rounding: outside the tolerance, but within the reference's own noise."
     if specialised := sum(result.specialised for result in results):
         yield f"{specialised:,} specialised: compiled for each data set's shapes, as a rank is open."
 

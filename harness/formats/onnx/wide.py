@@ -114,7 +114,8 @@ class WideModel:
         if node.op_type == "If":
             branch = "then_branch" if np.asarray(operands[0].data).item() else "else_branch"
             return self._run(graphs.attribute(node, branch), [], scope)
-        body, steps = graphs.attribute(node, "body"), []
+        body = graphs.attribute(node, "body")
+        steps: list[list[_Value]] = []
         if node.op_type == "Loop":
             trips, going, *state = operands
             going = going if going.data is not None else _value(np.array(True))

@@ -132,7 +132,7 @@ class _Walk(fx.Interpreter):
         first = next(
             (source for source in node.all_input_nodes if any(map(_is_narrow, _examples(source)))), None
         )
-        result = next(iter(_examples(node)), None)
+        result: Any = next(iter(_examples(node)), None)
         if _RESIZES.search(name) and "backward" not in name and not result.is_floating_point():
             (image, *rest), keywords = self.fetch_args_kwargs_from_env(node)
             real = node.target(image.double(), *rest, **keywords).numpy()

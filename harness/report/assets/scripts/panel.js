@@ -57,6 +57,8 @@ function factsOf(row) {
     "ops": chips(value("ops", row).map((op) => resultsLink({ ops: op }, op, blamed.includes(op) ? "blamed" : ""))),
     "reference": detail("reference", row),
     "largest error": detail("error", row),
+    "rounding": detail("noise", row),
+    "wrong elements": detail("where", row) && element("div", {}, detail("where", row), pictureView(detail("picture", row))),
     "tolerance": detail("tolerance", row),
     "property checked": detail("property", row),
     "time": detail("timings", row),
@@ -66,6 +68,16 @@ function factsOf(row) {
     "reduced": cause?.reduced.length && element("div", {}, ...cause.reduced.map(reducedView)),
     "link": resultsLink({ case: value("case", row), config: value("config", row) }, "this result alone"),
   };
+}
+
+// Rows of digits: how much of each cell of the output's last two axes is wrong, in ninths.
+function pictureView(rows) {
+  if (!rows.length) return "";
+  const cell = (x, y, digit) => shape("rect", { x, y, width: 1, height: 1, opacity: 0.4 + digit / 15 });
+  const cells = rows.flatMap((row, y) => [...row].flatMap((digit, x) => (digit === "0" ? [] : [cell(x, y, digit)])));
+  const label = "The wrong elements over the last two axes. A stronger colour is a larger share.";
+  const size = { viewBox: `0 0 ${rows[0].length} ${rows.length}`, width: 8 * rows[0].length };
+  return shape("svg", { class: "picture", role: "img", ...size }, shape("title", {}, label), ...cells);
 }
 
 function peerLink(row) {
