@@ -76,7 +76,7 @@ class Trial:
         return self.verdict(output) in ("rounding", "tolerance")
 
     def noise(self) -> float:
-        """The larger RMS error of the reference and the correct module. Quantised: also of a flip's cascade."""
+        """The largest RMS error of the reference, the correct module and, if quantised, flipped levels."""
         runs = [self._expected[0], self.output(0)]
         runs += [self._in_float64(0, draw) for draw in (1, 2)] if "int8" in self._program.precision else []
         # Less than this is within the ordinary tolerance, and never comes before the rule.

@@ -10,7 +10,7 @@ from harness.core.case import Data
 def other_choice(
     x: np.ndarray, axis: int, indices: np.ndarray, *, ordered: bool, their_indices: Data, their_values: Data
 ) -> np.ndarray | None:
-    """The indices by which a compiled model selected from `x`, if they differ from `indices` and are as right.
+    """The indices that a compiled model selected from `x`, if they differ from `indices` but are as right.
 
     They must be in range, distinct, and select the same values. Where only its values are known, they give
     the order alone: whether they are the right values is for the comparison to say.

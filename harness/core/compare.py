@@ -77,7 +77,7 @@ def wrong_elements(got: np.ndarray, want: np.ndarray, tolerance: Tolerance | Non
 
 def bounds_for(expected: np.ndarray, tolerance: Tolerance | None) -> tuple[float, float]:
     """The rtol and atol that `compare` holds this output to."""
-    if not (expected.size and _is_float(expected)):
+    if not (expected.size and is_float(expected)):
         return 0.0, 0.0
     values = _widen(expected)
     with np.errstate(all="ignore"):

@@ -75,7 +75,7 @@ def _border(wrong: np.ndarray, places: tuple[np.ndarray, ...]) -> str:
 
 
 def _picture(wrong: np.ndarray) -> list[str]:
-    """The last two axes, with the others laid over each other. A digit is the share that is wrong, in ninths."""
+    """The last two axes, with the others overlaid. A digit is the share that is wrong, in ninths."""
     if wrong.size < 2:
         return []
     sizes = [1, *(size for size in wrong.shape if size > 1)]

@@ -98,7 +98,7 @@ class Yardstick:
         return _PRECISIONS[STEPS if STEPS in self._marks else self._type]
 
     def judge(self, *, beside: float, only_rounding: bool) -> Finding:
-        """`beside` is the size of the model's sound outputs. `only_rounding`: the reference may not be inexact."""
+        """`beside` is the size of the sound outputs. `only_rounding`: the reference may not be inexact."""
         if not self._floats and LEVELS not in self._marks:
             return self._judge_exact()
         precision, own = self._precision, rms(self._own)

@@ -16,6 +16,7 @@ from harness.core.case import Data
 
 # What has touched a value: the names of the float types to which it was rounded, and the three below.
 Marks: TypeAlias = frozenset[str]
+UNMARKED: Marks = frozenset()
 STEPS = "steps"  # a quantiser or the like, at which a last bit decided between two levels
 LEVELS = "levels"  # an integer that was rounded from a real number, as opposed to an index or a count
 CHOICE = "choice"  # an order or a tie that the spec leaves open, and the compiled model settled otherwise
@@ -109,7 +110,7 @@ class Rounding:
 
 
 def _is_short(values: np.ndarray) -> np.ndarray:
-    """A number of few digits, such as 2.5, is exact and not by chance. How a tie is broken must still count."""
+    """A number of few digits, such as 2.5, is exact by design. How a tie is broken must still count."""
     return (values.view(np.uint64) & _BEYOND_16_BITS) == 0
 
 

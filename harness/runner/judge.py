@@ -97,9 +97,9 @@ class Judge:
         if doubtful:
             self._result.noise = noise = answer.findings[doubtful[0]].noise
             message = (
-                f"{self._which}{comparison.failures[noise.output].message}\ninconclusive: rounding alone moves "
-                f"this output so far that it would hide a wrong op ({noise}). Give inputs on which the model "
-                "is stable, stored outputs, or a tolerance."
+                f"{self._which}{comparison.failures[noise.output].message}\n"
+                f"inconclusive: rounding alone moves this output enough to hide a wrong op ({noise}). "
+                "Give inputs on which the model is stable, stored outputs, or a tolerance."
             )
             raise Failure(
                 "inconclusive: rounding noise would hide a wrong op", message, stage=Stage.REFERENCE
@@ -120,7 +120,7 @@ class Judge:
         return self._asked[1]
 
     def _second_opinion(self, question: Question, answer: Answer, wrong: list[int]) -> str:
-        """What to add to a mismatch. Raises Failure if another reference gives the compiled model's outputs."""
+        """What to add to a mismatch. Raises Failure if another reference agrees with the compiled model."""
         later = list(dropwhile(self._result.reference.__ne__, self._references))[1:]
         others = [each for each in self._subject().references if each.name in later] if later else []
         if not (opinion := question.other_opinion(others, answer)):

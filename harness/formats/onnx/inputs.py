@@ -19,9 +19,9 @@ from harness.formats.given import read_array
 from harness.formats.onnx import graphs
 from harness.formats.onnx.graphs import tensor_type
 from harness.formats.onnx.input_rules import InputRules, Range
+from harness.formats.onnx.input_sizes import Sizing, free_symbols, sizings, symbolic_shape
 from harness.formats.onnx.reading import read_bytes
 from harness.formats.onnx.values import check_inputs, numpy_dtype, parse_value, to_data
-from harness.formats.onnx.input_sizes import Sizing, free_symbols, sizings, symbolic_shape
 from harness.formats.onnx.vocabulary import keys_for, words_for
 
 _MOST_ELEMENTS = 2**31

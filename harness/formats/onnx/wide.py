@@ -19,6 +19,7 @@ from harness.core.rounding import (
     CHOICE,
     LEVELS,
     STEPS,
+    UNMARKED,
     Marks,
     Rounding,
     WideOutput,
@@ -43,7 +44,7 @@ _FLOAT32 = Marks({"float32"})
 class _Value(NamedTuple):
     data: Data  # floats in float64
     dtype: np.dtype | None  # as the model has it; None for what holds no tensor
-    marks: Marks = Marks()
+    marks: Marks = UNMARKED
 
     @property
     def is_narrow(self) -> bool:
@@ -64,7 +65,7 @@ def _each(data: Data, change: Callable[[np.ndarray], np.ndarray]) -> Data:
     return None if data is None else np.asarray(change(np.asarray(data)))
 
 
-def _value(data: Data, marks: Marks = Marks()) -> _Value:
+def _value(data: Data, marks: Marks = UNMARKED) -> _Value:
     first = next(iter(data), None) if isinstance(data, list) else data
     return _Value(_each(data, widened), None if first is None else np.asarray(first).dtype, marks)
 
@@ -151,13 +152,11 @@ class WideModel:
             marks = Marks()
         if op == "Constant" and (tensor := graphs.attribute(node, "value")) is not None:
             return [_value(onnx.numpy_helper.to_array(graphs.copied(tensor), self._folder))]
-        if op in ("Resize", "Upsample") and graphs.attribute(node, "mode", b"nearest") != b"nearest":
-            if (dtype := operands[0].dtype) is not None and dtype.kind in "iu":
-                real = [np.asarray(operands[0].data, np.float32), *(x.as_type() for x in operands[1:])]
-                levels = self._rounding.levels(
-                    np.asarray(self._kernels.run(node, [real])[1][0], float), dtype
-                )
-                return [_value(levels, marks | {STEPS, LEVELS})]
+        blends = op in ("Resize", "Upsample") and graphs.attribute(node, "mode", b"nearest") != b"nearest"
+        if blends and (dtype := operands[0].dtype) is not None and dtype.kind in "iu":
+            given = [np.asarray(operands[0].data, np.float32), *(x.as_type() for x in operands[1:])]
+            real = np.asarray(self._kernels.run(node, [given])[1][0], float)
+            return [_value(self._rounding.levels(real, dtype), marks | {STEPS, LEVELS})]
         if (
             not any(operand.is_narrow for operand in operands)
             or _AS_DECLARED.search(op)
@@ -179,7 +178,7 @@ class WideModel:
         ]
 
     def _as_declared(self, node: onnx.NodeProto, operands: list[_Value], marks: Marks) -> list[_Value]:
-        """In the model's own types. A 16-bit operand for which there is no kernel loses nothing in float32."""
+        """In the model's own types. A 16-bit operand with no kernel loses nothing in float32."""
         declared = [operand.as_type() for operand in operands]
         single = [
             x._replace(data=data).as_type(np.float32) for x, data in zip(operands, declared, strict=True)

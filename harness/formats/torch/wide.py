@@ -16,7 +16,7 @@ from torch.utils import _pytree as pytree
 from harness.core.case import Data
 from harness.core.choices import other_choice
 from harness.core.dtypes import BY_NAME
-from harness.core.rounding import CHOICE, LEVELS, STEPS, Marks, Rounding, WideOutput, is_inexact
+from harness.core.rounding import CHOICE, LEVELS, STEPS, UNMARKED, Marks, Rounding, WideOutput, is_inexact
 from harness.formats.torch.arrays import dtype_name, laid_out_like, to_array, to_tensor
 from harness.formats.torch.eager import seeded
 from harness.formats.torch.flatten import flatten
@@ -96,7 +96,7 @@ class _Walk(fx.Interpreter):
     """Weights are widened at each use, so that only one is held in float64."""
 
     def __init__(
-        self, module: fx.GraphModule, rounding: Rounding, actual: dict[fx.Node, Data], given: Marks = Marks()
+        self, module: fx.GraphModule, rounding: Rounding, actual: dict[fx.Node, Data], given: Marks = UNMARKED
     ) -> None:
         super().__init__(module)
         self.extra_traceback = False
