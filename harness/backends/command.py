@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Self
 
 from harness.backends.programs import find_program
-from harness.core.backend import Backend, Function
+from harness.core.backend import Backend, Check, Function
 from harness.core.case import Data
 from harness.core.errors import SkipCase, UsageError
 from harness.core.failure import Failure, Kind, Outcome, signal_name
@@ -99,6 +99,18 @@ class CommandBackend(Backend):
             npy_files.write(folder / "expected", "output", expected)
         (folder / "outputs").mkdir(exist_ok=True)
         return [self._words(folder / "model.onnx", folder)]
+
+    def checking_commands(
+        self, imported: OnnxModel, folder: Path, inputs: Sequence[Data], checks: Sequence[Check]
+    ) -> list[list[str]]:
+        from harness.backends import npy_files
+
+        wrong = [number for number, check in enumerate(checks) if check.wrong]
+        comparisons = [
+            npy_files.comparing_command(folder, number, checks[number])
+            for number in wrong or range(len(checks))
+        ]
+        return [self._words(folder / "model.onnx", folder), *comparisons] if all(comparisons) else []
 
 
 def _anchored(word: str, folder: Path) -> str:

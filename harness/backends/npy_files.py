@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.core.backend import Check
 from harness.core.case import Data
 from harness.core.failure import Failure
 from harness.formats.onnx.packed import is_narrow
@@ -21,12 +22,14 @@ from harness.formats.onnx.values import numpy_dtype, to_data
 def write(folder: Path, role: str, values: Sequence[Data]) -> None:
     folder.mkdir(exist_ok=True)
     for index, value in enumerate(values):
-        array = np.asarray(value, order="C")
-        if array.dtype == object:
-            array = array.astype(str)
-        elif is_narrow(array.dtype):
-            array = array.view(f"V{array.itemsize}")
-        np.save(folder / f"{role}_{index}.npy", array, allow_pickle=False)
+        np.save(folder / f"{role}_{index}.npy", _as_stored(value), allow_pickle=False)
+
+
+def _as_stored(value: Data) -> np.ndarray:
+    array = np.asarray(value, order="C")
+    if array.dtype == object:
+        return array.astype(str)
+    return array.view(f"V{array.itemsize}") if is_narrow(array.dtype) else array
 
 
 def read_outputs(folder: Path, elem_types: Sequence[int]) -> list[Data]:
@@ -38,6 +41,25 @@ def read_outputs(folder: Path, elem_types: Sequence[int]) -> list[Data]:
     if extra := sorted(written - set(names)):
         raise Failure("an output file too many", f"the command wrote {extra[0]}, and the last is {names[-1]}")
     return [_read(folder / name, elem_type) for name, elem_type in zip(names, elem_types, strict=True)]
+
+
+def comparing_command(folder: Path, number: int, check: Check) -> list[str]:
+    """For one file of `outputs` and of `expected`. Empty if numpy would not come to the harness's answer."""
+    function, keywords = "assert_array_equal", dict[str, float](strict=True)
+    if check.expected.dtype.kind in "fc" and not is_narrow(check.expected.dtype):
+        function = "assert_allclose"
+        keywords |= {"rtol": float(check.rtol), "atol": float(check.atol)}
+    try:
+        getattr(np.testing, function)(_as_stored(check.actual), _as_stored(check.expected), **keywords)
+        differs = False
+    except AssertionError:
+        differs = True
+    except TypeError:  # dtypes that numpy will not compare
+        return []
+    arguments = ", ".join(f"{name}={value!r}" for name, value in keywords.items())
+    code = f"import sys, numpy as np; np.testing.{function}(*map(np.load, sys.argv[1:]), {arguments})"
+    files = [str(folder / side / f"output_{number}.npy") for side in ("outputs", "expected")]
+    return ["python", "-c", code, *files] if differs == check.wrong else []
 
 
 def _read(path: Path, elem_type: int) -> Data:

@@ -107,13 +107,23 @@ def _folder_with_external_data(folder):
     return folder
 
 
-def test_a_failure_leaves_a_stock_command_for_the_failing_data_set(pool, out, script):
-    zeros = np.zeros_like(X)
-    result = pool.run(stored_case(NEG, ([zeros], [zeros]), ([X], [-X])), script(COPY))
+def shell(command, folder):
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    env = {**os.environ, "PATH": path}
+    return subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("bfloat16", ml_dtypes.bfloat16)])
+def test_a_mismatch_leaves_a_command_that_fails_until_the_program_is_right(pool, out, script, name, dtype):
+    zeros, x = np.zeros_like(X, dtype), X.astype(dtype)
+    case = stored_case(NEG.replace("float", name), ([zeros], [zeros]), ([x], [-x]))
+    result = pool.run(case, script(COPY))
     assert result.outcome == "mismatch"
-    subprocess.run(result.reproduce, shell=True, cwd=out, check=True)
-    assert np.array_equal(np.load(out / result.artifacts / "outputs/output_0.npy"), X)
-    assert np.array_equal(np.load(out / result.artifacts / "expected/output_0.npy"), -X)
+    done = shell(result.reproduce, out)
+    assert (done.returncode, "Mismatched elements" in done.stderr) == (1, True)
+    assert np.load(out / result.artifacts / "outputs/output_0.npy").tobytes() == x.tobytes()
+    script('cp "$2/../expected/output_0.npy" "$3"')
+    assert shell(result.reproduce, out).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -161,6 +171,6 @@ def test_triage_brings_100_nodes_down_to_the_wrong_op(config, tmp_path):
     assert (found["outcome"], found["original_nodes"], found["minimal"]) == ("mismatch", 100, True)
     assert [node["op"] for node in found["nodes"]] == ["Atan"]
     assert found["blame"]["cause"] == "compiler"
-    subprocess.run([tmp_path / "triage/repro.sh"], check=True)
+    assert "Mismatched elements" in shell("triage/repro.sh", tmp_path).stderr
     got, expected = (np.load(f"triage/repro/{name}/output_0.npy") for name in ("outputs", "expected"))
     assert not np.allclose(got, expected, rtol=1e-4, atol=0)

@@ -63,7 +63,7 @@ def test_wrong_numbers_from_the_upstream_importer(tmp_path):
 def test_a_crash_and_every_compile_is_counted(tmp_path):
     compiler = tmp_path / "compiler"
     compiler.write_text(
-        f"#!/bin/sh\necho >> '{tmp_path}/calls'\n"
+        f"#!/bin/sh\n[ $1 = --version ] && exit\necho >> '{tmp_path}/calls'\n"
         'for word; do case "$word" in *.mlir) grep -q onnx.Sin "$word" && kill -SEGV $$;; esac; done\n'
         "echo 'error: not today' >&2; exit 1\n"
     )
