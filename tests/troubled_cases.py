@@ -3,7 +3,7 @@
 import ctypes
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -128,3 +128,11 @@ class MlirCase(Case):
     def reference(self, inputs):
         misbehave(self.in_reference)
         return [inputs[0] + np.int32(self.amount)]
+
+
+class Disputed(MlirCase):
+    """Its first reference is wrong, and its second is right."""
+
+    def load(self):
+        subject = super().load()
+        return replace(subject, references=[Reference("idle", list), *subject.references])

@@ -113,7 +113,9 @@ def _record(plan: Plan, run: Run, pool: Pool, digests: resume.Digests) -> None:
 def conclude(run: Run, plan: Plan, unused: str = "") -> int:
     """Prints the summary, writes the report, and gives the exit status. `unused` tells of idle options."""
     problem = run.info.finished and (run_folder.why_nothing_ran(run.results) or (not plan.shard and unused))
-    if not problem:  # another shard may have used them
+    if plan.shard and not plan.tasks:
+        print(f"Shard {plan.shard} has no cases, so nothing was compared.")
+    elif not problem:  # another shard may have used them
         print_summary(run, [*plan.notes(run.info), *filter(None, [unused])])
     elif any(result.outcome.failed for result in run.results):
         print_summary(run, plan.notes(run.info))

@@ -43,17 +43,26 @@ def rediscover(results: Sequence[Result], chosen: CaseOptions) -> list[Selection
     in_suites = [_words(result)[0] for result in by_case if result.suite]
     chosen = replace(chosen, variants=(), sample=None)
     selections = discover(in_suites, chosen) if in_suites else []
-    paths: dict[str, list[Selection]] = defaultdict(list)
+    paths: dict[tuple[str, ...], list[Result]] = defaultdict(list)
     for result in (result for result in by_case if not result.suite):
-        variants = (result.variant,) if result.variant in VARIANTS else ()
-        paths[result.case] += discover(_words(result)[:1], replace(chosen, variants=variants))
-    cases = [replace(_named(found[0], case_id), id=case_id) for case_id, found in paths.items()]
-    return selections + [replace(found[0], cases=cases) for found in list(paths.values())[:1]]
+        paths[(result.variant,) if result.variant in VARIANTS else ()].append(result)
+    found, cases = [], []
+    for variants, group in paths.items():
+        varied, targets = replace(chosen, variants=variants), [_words(result)[0] for result in group]
+        found += discover(targets, varied)
+        by_target: dict[str, list[Case]] = defaultdict(list)
+        for case in found[-1].cases:
+            by_target[case.target].append(case)
+        for result, target in zip(group, targets, strict=True):
+            # A Python file that could not be read was one case, and its cases now have targets of their own.
+            held = by_target[target] or discover([target], varied)[0].cases
+            cases.append(replace(_named(held, result.case), id=result.case))
+    return selections + [replace(first, cases=cases) for first in found[:1]]
 
 
-def _named(selection: Selection, case_id: str) -> Case:
+def _named(cases: list[Case], case_id: str) -> Case:
     name = case_id.rpartition("/")[2]
-    found = [case for case in selection.cases if case.id.rpartition("/")[2] == name] or selection.cases
+    found = [case for case in cases if case.id.rpartition("/")[2] == name] or cases
     if len(found) != 1:
         raise UsageError(f"{case_id} is no longer one case")
     return found[0]

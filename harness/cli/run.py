@@ -50,6 +50,7 @@ def main(args: argparse.Namespace) -> int:
         return 0
     with ExitStack() as held:
         run, plan = execute(args, planner, held)
+        plan.remarks += run_folder.idle_options(typed, run.results)
         status = conclude(run, plan, run_folder.unused_options(typed, run.results))
         # Triage that finds nothing to reduce does not change what the run found.
         wants_triage = args.triage and run.info.finished and any(each.outcome.failed for each in run.results)

@@ -56,6 +56,13 @@ def why_nothing_ran(results: Sequence[Result]) -> str:
     return f"nothing ran: {reasons[0]}{more}. Every case was skipped."
 
 
+def idle_options(args: argparse.Namespace, results: Sequence[Result]) -> list[str]:
+    """Remarks on the options for MLIR modules, in a run that has none."""
+    used = {word for result in results for word in result.options_used}
+    given = [word for word, value in (("--entry", args.entry), ("--parameters", args.parameters)) if value]
+    return [f"{word} has no effect: it is for MLIR files." for word in given if results and word not in used]
+
+
 def unused_options(args: argparse.Namespace, results: Sequence[Result]) -> str:
     """Names each `--input` and `--dim` that no case took. The result then says nothing about it."""
     given = options.case_options(args)

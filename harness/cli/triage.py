@@ -22,6 +22,7 @@ from harness.core.isolation import within_timeout
 from harness.core.results import RESULTS_FILE, read_run
 from harness.report import write_report
 from harness.runner import Pool
+from harness.runner.portable import Portable
 from harness.triage import Budget, Finding, Options, Status, triage
 from harness.triage.checks import DEFAULT_CHECKS, bug_of
 from harness.triage.groups import Group, failure_groups, write_index
@@ -102,9 +103,9 @@ def _triage(args: argparse.Namespace, case: Case, config: Config, rules: list[st
         # A cached answer would hide a failure that comes only sometimes, and a retry would go uncounted.
         settings = options.settings(args, cache=False, confirm=False, keep=True, out=Path(scratch))
         again = [word for word in settings.rerun_options if word.partition("=")[0] not in _CASE_OPTIONS]
-        again += [f"--rules={spec}" for spec in rules]
-        chosen = Options(args.budget, args.tries, peers, Path(scratch), again, _progress)
         with run_folder.locked(out), Pool(settings) as pool, within_timeout(settings.timeout):
+            again = Portable(settings, out).with_copies(config, again)
+            chosen = Options(args.budget, args.tries, peers, Path(scratch), again, _progress)
             return triage(case, config, out, pool.evaluate, chosen)
 
 

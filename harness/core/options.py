@@ -80,7 +80,7 @@ def recording_use(words: list[str]) -> Iterator[None]:
 def mark_used(option: str, names: Iterable[str] = ("",)) -> None:
     """Says that the case being loaded takes these names of `--input` or `--dim`, or an option like `--entry`.
 
-    One that no case of a run takes is a usage error.
+    The run names each that no case takes.
     """
     if (words := _used.get()) is not None:
         words += [word for name in names if (word := f"{option} {name}".rstrip()) not in words]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import re
 import sys
 import tomllib
 import types
@@ -34,10 +35,14 @@ _NOUNS = {str: "string", int: "whole number", float: "number", dict: "table"}
 
 
 def read_toml(path: Path) -> Table:
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path}: not valid TOML: {error}") from None
+        # Its escapes show what an editor hides, such as a no-break space.
+        place = re.search(r"\(at line (\d+)", str(error))
+        line = ": " + repr(text.split("\n")[int(place[1]) - 1][:200]) if place else ""
+        raise UsageError(f"{path}: not valid TOML: {error}{line}") from None
     except RecursionError:
         raise UsageError(f"{path}: not valid TOML: its lists or tables are nested too deeply") from None
 

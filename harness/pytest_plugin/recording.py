@@ -83,10 +83,11 @@ class Recorder:
             session.exitstatus = 2
 
     def _finish(self, writer: RunWriter) -> None:
-        from harness.cli.run_folder import unused_options, why_nothing_ran
+        from harness.cli.run_folder import idle_options, unused_options, why_nothing_ran
         from harness.core.results import Run
         from harness.report import write_report
 
+        self._notes |= dict.fromkeys(idle_options(self._args, self._results))
         with writer:
             if len(self._results) == self._total:
                 writer.finish()

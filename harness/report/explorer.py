@@ -16,6 +16,7 @@ from harness.report.findings import Findings
 from harness.report.history import Absence
 from harness.report.links import Links
 from harness.report.totals import stable_id
+from harness.runner.artifacts import folders_of
 
 _MESSAGE_LIMIT = 4000  # a compiler's error can carry a whole module; results.jsonl keeps all of it
 
@@ -106,6 +107,12 @@ def _nights(found: Findings) -> tuple[dict[str, object], list[tuple[int, ...]]]:
     return {"names": [night.name for night in found.history.nights], "states": described}, spans
 
 
+def _home(result: Result, run: Path, links: Links) -> str:
+    """Where in the report's folder its command is to be given, or nothing if it reads no file there."""
+    linked = [links.folder(run, run / folder) for folder in folders_of(result)]
+    return links.home(run).as_posix() if any(linked) else ""
+
+
 def _detail_columns(found: Findings, links: Links) -> _Columns:
     results = found.results
     blames = [found.blames.get(key) for key in found.keys]
@@ -113,11 +120,11 @@ def _detail_columns(found: Findings, links: Links) -> _Columns:
     folders = [
         r.artifacts and links.folder(run, run / r.artifacts) for r, run in zip(results, runs, strict=True)
     ]
-    homes = [links.home(run) if folder else Path() for run, folder in zip(runs, folders, strict=True)]
+    homes = [_home(r, run, links) for r, run in zip(results, runs, strict=True)]
     return {
         "message": [r.message and _shortened(r.message) for r in results],
         "reproduce": [r.reproduce for r in results],
-        "home": [home.as_posix() if home.parts else "" for home in homes],
+        "home": homes,
         "folder": [folder.url if folder else "" for folder in folders],
         "files": [folder.files if folder else () for folder in folders],
         "expected": [r.expected for r in results],

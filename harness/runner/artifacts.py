@@ -54,12 +54,15 @@ def command_text(commands: Iterable[Sequence[str]], out: Path) -> str:
     return " &&\n".join(shell_line([word.replace(prefix, "") for word in command]) for command in commands)
 
 
+def folders_of(result: Result) -> list[str]:
+    """Its own folder, and those of the copies that its command reads, relative to the run's folder."""
+    sources = re.findall(rf"{FOLDER}/{SOURCES}/[\w.-]+", result.reproduce)
+    return [folder for folder in (result.artifacts, *sources) if folder]
+
+
 def clear_earlier_run(out: Path, kept: Iterable[Result] = ()) -> None:
     """Removes only what we wrote, and leaves the folders of the results that are kept."""
-    needed = set()
-    for result in kept:
-        sources = re.findall(rf"{FOLDER}/{SOURCES}/[\w.-]+", result.reproduce)
-        needed |= {out / folder for folder in (result.artifacts, *sources) if folder}
+    needed = {out / folder for result in kept for folder in folders_of(result)}
     for folder in (out / FOLDER).glob("*/*-" + "[0-9a-f]" * 8):
         if folder not in needed and ((folder / _MARK).exists() or any(folder.glob("module.mlir*"))):
             remove(folder)

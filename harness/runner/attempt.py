@@ -258,9 +258,9 @@ class Attempt:
     def _checking_commands(self, out: Path, failure: Failure | None) -> str:
         """For the last data set that was compared. Stock tools would use thresholds of their own."""
         number = len(self._outputs) - 1
-        checks = checks_of(
-            self._outputs[number], self._expected[number], self._tolerance, failed=bool(failure)
-        )
+        outputs = self._outputs[number]
+        suspects = set(range(len(outputs))).difference(self._judge.excused) if failure else set()
+        checks = checks_of(outputs, self._expected[number], self._tolerance, suspects)
         if failure and not (failure.fault.kind == Kind.OUTPUTS and any(check.wrong for check in checks)):
             return ""
         build = next(build for build in self.builds if number in build.data_sets)
@@ -292,6 +292,8 @@ class Attempt:
                 settings.out.absolute(), failure
             )
             result.reproduce = commands or (self._rerun if failure else result.reproduce)
+        elif failure and result.stage == Stage.REFERENCE:  # which no stock tool asks
+            result.reproduce = self._rerun
         return (
             Evaluation(result, self._outputs, self._expected, self._excused)
             if self.task.want_outputs

@@ -52,14 +52,18 @@ class Portable:
         options = [word for word in self._settings.rerun_options if _applies(word, result)]
         case, target = task.case, ""
         if result.outcome.failed:
-            kept = [word for word in options if not word.startswith(("--configs=", "--rules="))]
-            options = [*self._configs_and_rules(task.config), *map(self._with_copied_file, kept)]
+            options = self.with_copies(task.config, options)
             target = self._target(case.standalone)
             if target and case.suite and case.tolerance and case.tolerance.reason:  # the suite file's
                 bounds = {"--rtol": case.tolerance.rtol, "--atol": case.tolerance.atol}
                 options += [f"{flag}={value}" for flag, value in bounds.items() if value is not None]
         result.reproduce = task.rerun_command(list(dict.fromkeys(options)), target)
         result.rerun = rerun if rerun != result.reproduce else result.rerun
+
+    def with_copies(self, config: Config, options: Iterable[str]) -> list[str]:
+        """The options, with the config, its rules and any input named by copies in the folder."""
+        kept = [word for word in options if not word.startswith(("--configs=", "--rules="))]
+        return [*self._configs_and_rules(config), *map(self._with_copied_file, kept)]
 
     def _target(self, standalone: str) -> str:
         if not standalone or os.path.exists(standalone):

@@ -171,6 +171,8 @@ def test_triage_brings_100_nodes_down_to_the_wrong_op(config, tmp_path):
     assert (found["outcome"], found["original_nodes"], found["minimal"]) == ("mismatch", 100, True)
     assert [node["op"] for node in found["nodes"]] == ["Atan"]
     assert found["blame"]["cause"] == "compiler"
+    (tmp_path / "settings/my.toml").unlink()
+    assert "1 of 1 result unexpected" in shell(f"{found['rerun']} -n 1", tmp_path / "triage").stdout
     assert "Mismatched elements" in shell("triage/repro.sh", tmp_path).stderr
     got, expected = (np.load(f"triage/repro/{name}/output_0.npy") for name in ("outputs", "expected"))
     assert not np.allclose(got, expected, rtol=1e-4, atol=0)

@@ -1,5 +1,7 @@
 """Whatever a user has stored or typed is either used, or named as not used."""
 
+import io
+import sys
 from argparse import Namespace
 
 import numpy as np
@@ -8,10 +10,10 @@ import pytest
 from onnx import helper, numpy_helper
 from onnx_samples import NEG, load, load_path, model
 
-from harness.cases import CaseOptions, discover
-from harness.cli import options
+from harness.cases import CaseOptions, discover, discovery
+from harness.cli import main, options, rerun
 from harness.core.errors import LoadError, UsageError
-from harness.core.results import RunInfo
+from harness.core.results import Outcome, Result, RunInfo, Stage
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 WRONG = X + 100
@@ -135,3 +137,28 @@ def test_settings_and_entries_that_have_no_effect_are_named(tmp_path):
     assert "has no list mine/native-cpu.toml" in notes(suite, xfail_dir=suite / "xfail/mine")
     assert notes(suite, settings={"dtype": "all"}) == "--set dtype has no effect on these cases."
     assert "suite.toml is not read" in notes(tmp_path)
+
+
+def test_a_line_that_is_not_toml_is_shown_with_what_an_editor_hides(tmp_path):
+    (store(tmp_path / "mine") / "suite.toml").write_bytes("# Ours.\r\nformat =\xa01\r\n".encode("utf-16"))
+    with pytest.raises(UsageError, match=r"line 2, column 9\): 'format =\\xa01'"):
+        discover([str(tmp_path / "mine")])
+
+
+def test_the_files_of_an_earlier_run_are_found_again_in_one_look_at_their_folder(tmp_path, monkeypatch):
+    files = [store(tmp_path, model_name=f"m{number}.onnx") / f"m{number}.onnx" for number in range(5)]
+    results = [
+        Result(f"zoo/{file.stem}", "any", Outcome.ERROR, Stage.LOAD, reproduce=f"harness run {file}")
+        for file in files
+    ]
+    looks = []
+    monkeypatch.setattr(discovery, "files_not_read", lambda paths: looks.append(paths) or [])
+    [selection] = rerun.rediscover(results, CaseOptions())
+    assert [(case.id, case.path) for case in selection.cases] == [(f"zoo/{f.stem}", f) for f in files]
+    assert len(looks) == 1
+
+
+def test_a_name_is_printed_where_the_terminal_lacks_its_letters(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert main(["run", str(store(tmp_path / "café")), "-c", "native-cpu", "--list"]) == 0
+    assert sys.stdout.buffer.getvalue().strip() == rb"caf\xe9[native-cpu]"

@@ -12,13 +12,14 @@ import numpy as np
 import onnx
 import pytest
 from onnx_samples import NEG, model
-from troubled_cases import COMPILER_CRASH, LATE_FAILURE
+from troubled_cases import COMPILER_CRASH, LATE_FAILURE, Disputed
 
 from harness.backends.iree.builds import installed_program
 from harness.cli import main
 from harness.core.case import DataSet
 from harness.core.results import Cause, read_run
 from harness.formats.onnx.folders import write_case_folder
+from harness.runner import Pool, Settings
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the commands go through sh")
 
@@ -117,6 +118,12 @@ def test_every_kind_of_failure(run_and_move, tmp_path):
         else:
             check_harness_command(result)
 
+    # A report of runs that lie elsewhere takes along what their commands read.
+    assert main(["report", ".", "--out", str(tmp_path / "site")]) == 0
+    os.chdir(next((tmp_path / "site/linked-files").iterdir()))
+    assert main([*shlex.split(results["cut"].reproduce)[1:], "-n", "1"]) == 1
+    assert read_run("reports/rerun").results[0].signature == results["cut"].signature
+
     # The command is no check that always fails: it holds right outputs to be right.
     np.asarray(-X).tofile(Path(results["tiny"].artifacts, "expected_output_1.bin"))
     assert subprocess.run(results["tiny"].reproduce.splitlines()[-1], shell=True).returncode == 0
@@ -136,3 +143,10 @@ def test_failures_at_a_limit(run_and_move, tmp_path):
     for result in results.values():
         check_harness_command(result)
         assert "greedy artifacts/" in Path(result.artifacts, "stock-commands.txt").read_text()
+
+
+def test_references_that_disagree_get_a_command_that_asks_them(tmp_path):
+    with Pool(Settings(out=tmp_path)) as pool:
+        result = pool.run(Disputed(id="disputed"), "native-cpu")
+    assert (result.stage, result.signature) == ("reference", "the references disagree: idle and numpy")
+    assert result.reproduce.startswith("harness run disputed")

@@ -68,6 +68,8 @@ def test_a_run_in_which_every_case_is_skipped_exits_2(project, capsys):
 def test_an_option_that_no_case_used_exits_2(project, capsys):
     own_config(project, f'compiler = "{script(project / "compiler", WORKS)}"')
     np.savez("given.npz", x=np.ones((2, 3), np.float32))
+    assert main(["run", "mine", "-c", "own.toml", "-n", "1", "--entry", "forward"]) == 0
+    assert "--entry has no effect" in capsys.readouterr().out
     said = refusal(capsys, "run mine -c own.toml -n 1 --input given.npz --dim batch=2")
     assert "no case used --dim batch:" in said
     done = under_pytest("--harness-config=own.toml", "--harness-dim=batch=2")

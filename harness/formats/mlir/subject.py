@@ -10,7 +10,7 @@ import numpy as np
 
 from harness.core.case import Data, DataSet, Subject, Tolerance
 from harness.core.errors import LoadError
-from harness.core.options import CaseOptions
+from harness.core.options import CaseOptions, mark_used
 from harness.formats.mlir import editing, weights
 from harness.formats.mlir.arrays import fitted, with_dtype
 from harness.formats.mlir.convention import value_type
@@ -34,6 +34,9 @@ _NODE_TOLERANCE = Tolerance(
 def read_stored(path: Path, options: CaseOptions) -> Subject:
     """The model, with the data that its files hold. Torch-onnx MLIR gives an ONNX model."""
     reader = read_torch_ops_folder if (path / TORCH_OPS_FILE).is_file() else read_case_folder
+    for option, given in (("--entry", options.entry), ("--parameters", options.parameters)):
+        if given:
+            mark_used(option)
     stored = reader(path) if path.is_dir() else Stored(path)
     if options.entry and stored.entry not in ("", options.entry):  # the data is for another function
         stored = Stored(stored.module, parameters=stored.parameters)

@@ -33,14 +33,14 @@ function panelView(row) {
     notesView(value("notes", row)),
     detail("message", row) && element("pre", {}, detail("message", row)),
     detail("reproduce", row) && commandView(detail("reproduce", row)),
-    detail("folder", row) && homeView(detail("home", row)),
+    detail("home", row) && homeView(detail("home", row)),
     element("dl", {}, ...terms.flatMap(([name, fact]) => [element("dt", {}, name), element("dd", {}, fact)])),
     trendsView(row),
   );
 }
 
 const homeView = (home) =>
-  element("p", { className: "muted" }, "Run it in the report's folder", ...(home ? [", under ", element("code", {}, home)] : []), ".");
+  element("p", { className: "muted" }, "Run it in the report's folder", ...(home === "." ? [] : [", under ", element("code", {}, home)]), ".");
 
 // The lines of the panel. One with nothing to say is left out.
 function factsOf(row) {
