@@ -32,12 +32,14 @@ class Judge:
         self._case, self._by_config = case, by_config
         self._tolerance, self._property = case.tolerance or subject.tolerance, subject.property_check
         self._result, self._several = result, len(subject.data_sets) > 1
-        # Stored outputs and a tolerance with a reason are the author's word, and IR has no float64 run.
-        doubt = not (subject.is_ir or self._property or (self._tolerance and self._tolerance.reason))
-        computed = by_config or case.outputs_computed
+        # Stored outputs and a tolerance with a reason are the author's word.
+        doubt = not (self._property or (self._tolerance and self._tolerance.reason))
+        stored_first = subject.is_ir and all(data.expected is not None for data in subject.data_sets)
+        computed = (by_config and not stored_first) or case.outputs_computed
         self._open_to_doubt = [doubt and (computed or data.expected is None) for data in subject.data_sets]
         independent = (each.name for each in subject.references if not (engine and each.engine == engine))
-        self._references = [] if computed else list(independent)
+        # The later references of IR have too much in common with the compiler to be a second opinion.
+        self._references = [] if computed or subject.is_ir else list(independent)
         self._reloaded: Subject | None = None
         self._asked: tuple[bytes, Answer] | None = None  # a failure in a batch comes again alone
         result.tolerance = str(self._tolerance) if self._tolerance and self._tolerance.reason else ""

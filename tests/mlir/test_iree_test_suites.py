@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from mlir_samples import function
+from mlir_samples import function, generic
 
 from harness.backends.config import configs_for
 from harness.cases import discover
@@ -55,6 +55,17 @@ def test_torch_ops_inputs_and_outputs(tmp_path):
     subject = case.load()
     np.testing.assert_equal(subject.data_sets[0].expected, [a * b])
     assert (subject.tolerance.rtol, subject.remarks) == (0.01, [])
+
+
+def test_torch_types_around_builtin_ones(case_of):
+    text = function(
+        f"%a: {TENSOR}",
+        TENSOR,
+        f"""%t = torch_c.to_builtin_tensor %a : {TENSOR} -> tensor<2xf32>
+{generic("%n", ["%t"], "%r = arith.negf %a0 : f32", "tensor<2xf32>")}
+%y = torch_c.from_builtin_tensor %n : tensor<2xf32> -> {TENSOR}""",
+    )
+    assert case_of(text).load().references[0].run([np.float32([1, 2])])[0].tolist() == [-1, -2]
 
 
 def test_torch_ops_lists_tell_namesakes_apart(tmp_path):

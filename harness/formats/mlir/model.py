@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from harness.core.case import Data, DataSet, Model
 
 if TYPE_CHECKING:
+    from harness.core.rounding import WideFunction
     from harness.core.specimen import Specimen
 
 
@@ -28,6 +29,11 @@ class MlirModel(Model):
         from harness.formats.mlir.weights import with_parameters
 
         return with_parameters(self.text, self.parameters)
+
+    def widened(self) -> WideFunction:
+        from harness.formats.mlir.references import WideLoops
+
+        return WideLoops(self)
 
     def specimen(self, inputs: Sequence[Data], expected: Sequence[Data] | None) -> Specimen | None:
         from harness.formats.mlir.cutting.specimen import mlir_specimen

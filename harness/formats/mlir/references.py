@@ -21,12 +21,14 @@ from harness.core.backend import Binary
 from harness.core.case import Data, Reference
 from harness.core.errors import Declined
 from harness.core.isolation import ChildLost, in_child
+from harness.core.rounding import Marks, Rounding, WideOutput, widened
 from harness.core.text import one_line
 from harness.formats.mlir import iree_runtime, plain
 from harness.formats.mlir.convention import value_type
+from harness.formats.mlir.editing import parse_text
 from harness.formats.mlir.model import MlirModel
 from harness.formats.mlir.reading import first_diagnostic
-from harness.formats.mlir.signature import Signature
+from harness.formats.mlir.signature import Signature, signature_of
 
 LOOPS, VMVX = "ExecutionEngine", "VMVX"
 _VMVX_FLAGS = (
@@ -135,6 +137,41 @@ class Paths:
         return built
 
 
+class WideLoops:
+    """Plain loops in float64, as a `harness.core.rounding.WideFunction`."""
+
+    def __init__(self, model: MlirModel) -> None:
+        from harness.formats.mlir.wide import wide_type
+
+        own = signature_of(parse_text(model.text), model.entry)
+        arguments, results = (tuple(map(wide_type, types)) for types in (own.arguments, own.results))
+        self._signature, self._results = Signature(own.entry, (*arguments, "i64"), results), own.results
+        self._bytecode, self._marks = in_child(partial(_compile_wide, model, own.entry), 2 * _GLANCE_SHARE)
+
+    def __call__(self, inputs: Sequence[Data], rounding: Rounding) -> list[WideOutput]:
+        arrays = [np.asarray(value) for value in (*inputs, rounding.draw)]
+        given = [array if array.dtype.kind == "c" else widened(array) for array in arrays]
+        [outputs] = in_child(partial(_run_loops, self._bytecode, self._signature, given, (0,)), _GLANCE_SHARE)
+        outputs = [_flushed(np.asarray(y), text) for y, text in zip(outputs, self._results, strict=True)]
+        return [WideOutput(output, self._marks if rounding.draw else Marks()) for output in outputs]
+
+
+def _flushed(output: np.ndarray, type_text: str) -> np.ndarray:
+    """Many targets make 0 of a subnormal float16. That is noise below the last bit of the largest element."""
+    declared, limits, sizes = value_type(type_text), np.finfo(np.float16), np.abs(output)
+    if declared and declared.dtype == np.float16 and sizes.max(initial=0) * limits.eps >= limits.tiny:
+        return np.where(sizes < limits.tiny, 0.0, output)
+    return output
+
+
+def _compile_wide(model: MlirModel, entry: str) -> tuple[bytes, Marks]:
+    from harness.formats.mlir.wide import widen
+
+    rounded: list[str] = []
+    bytecode = _compile_loops(model, lambda module: rounded.extend(widen(module, entry)))
+    return bytecode, Marks(rounded)
+
+
 def _bytes(value: Data) -> tuple[Any, bytes]:
     array = np.asarray(value)
     return array.shape, array.tobytes()
@@ -151,12 +188,14 @@ def _first_error(log: str) -> str:
     return error[1] if error else log
 
 
-def _compile_loops(model: MlirModel) -> bytes:
+def _compile_loops(model: MlirModel, change: Callable[[Any], None] = lambda module: None) -> bytes:
+    """`change` gets the module once it is linalg."""
     from harness.formats.mlir import to_llvm
 
     try:
         module = to_llvm.parse_any(plain.plain_texts(model.whole_text()))
         to_llvm.run_passes(module, to_llvm.passes_to_linalg(module))
+        change(module)
         to_llvm.run_passes(module, [",".join(to_llvm.passes_from_linalg(checked=True))])
     except ir.MLIRError as error:
         raise Declined(first_diagnostic(error)) from None

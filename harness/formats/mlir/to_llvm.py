@@ -67,6 +67,7 @@ _FOR_ANY_MLIR = {
     ),
     "convert-arith-to-llvm": ("convert-index-to-llvm",),
 }
+_LOADED_BY = {b"tm_tensor": "tmtensor", b"stablehlo.": "stablehlo", b"torch_c.": "linalg"}
 _LIBM = re.compile(
     r"(?:a?(?:sin|cos|tan)h?|atan2|exp(?:2|m1)?|log(?:2|10|1p)?|pow|sqrt|cbrt|erfc?|[lt]gamma|fmod|hypot)f?"
 )
@@ -79,7 +80,7 @@ class NotLowered(Exception):
 def parse(source: bytes) -> Any:
     context = ir.Context(load_on_create_dialects=())
     context.enable_multithreading(False)
-    for dialect, target in ((b"tm_tensor", "tmtensor"), (b"stablehlo.", "stablehlo")):
+    for dialect, target in _LOADED_BY.items():
         if dialect in source:  # only a pass that needs such a dialect can register it
             loader = PassManager.parse(f"builtin.module(func.func(convert-torch-to-{target}))", context)
             loader.run(ir.Module.parse("", context).operation)
