@@ -56,11 +56,12 @@ def test_the_option_of_an_optimisation_level_is_found_among_twelve_flags():
     ]
     flags = json.dumps([*harmless[:6], "--iree-opt-level=O3", *harmless[6:]])
     Path("my.toml").write_text(f'[configs.fast]\nextends = "native-cpu"\nflags = {flags}')
-    case = "onnx_node/test_unique_not_sorted_without_axis"
+    case = "onnx_node/test_reduce_log_sum_exp_float16_large_sum"
+    culprit = "--iree-dispatch-creation-enable-aggressive-fusion=true"
     status, found = bisect(case, "--good", "native-cpu", "--bad", "fast", "--configs", "my.toml")
-    assert (status, found["culprit"]) == (0, ["--iree-opt-strip-assertions=true"])
+    assert (status, found["culprit"]) == (0, [culprit])
     assert len(found["changes"]) == 12 and found["checks"] <= 10
-    assert "--iree-opt-strip-assertions=true" in Path("out/bisect.md").read_text()
+    assert culprit in Path("out/bisect.md").read_text()
 
 
 def test_a_pair_is_found_and_another_failure_is_not_taken_for_it():
