@@ -6,6 +6,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from harness.core.night import Key, key_of
 from harness.core.results import Cause, Outcome, Result, Stage
@@ -60,6 +61,8 @@ def group_changes(changes: Mapping[Key, Change], history: History) -> list[Chang
         group = ChangeGroup(kind, cause, keys, history.nights[since], history.nights[before])
         if kind in (Kind.BROKE, Kind.CHANGED):
             group.command, group.purpose = _next_step(history.results[example], group, history)
+        elif kind == Kind.FIXED:
+            group.command, group.purpose = _finding_the_fix(history.results[example], group, history)
         groups.append(group)
     return groups
 
@@ -73,18 +76,11 @@ def _next_step(failure: Result, group: ChangeGroup, history: History) -> tuple[s
     if failure.stage in (Stage.LOAD, Stage.REFERENCE):
         return "", ""  # no compiler has seen the case
     case, config, options = _as_typed(failure)
-
-    def bisect(*search: str) -> str:
-        return shlex.join(
-            ["harness", "bisect", case, *search, *options, "--out", f"reports/bisect-{group.id}"]
-        )
-
-    own = history.configs.get(failure.config)
-    if not own or own.get("frontend") != own.get("target"):  # else it is a backend with no flags or passes
-        if releases := _releases(failure, group, history):
-            return bisect(
-                "--good", releases[0], "--bad", releases[1], "-c", config
-            ), "Find the release that did it"
+    bisect = partial(_bisect, failure, group)
+    if history.uses_mlir(failure.config):
+        worked = _last_worked(failure, history)
+        if worked and (releases := _releases(failure, worked, group.night)):
+            return bisect(*releases), "Find the release that did it"
         if peer := _passing_peer(failure, history):
             search = ("--good", _as_typed(peer)[1], "--bad", config)
             return bisect(*search), f"It passes on {peer.config}. Find the flags that break it"
@@ -94,18 +90,35 @@ def _next_step(failure: Result, group: ChangeGroup, history: History) -> tuple[s
     return shlex.join(["harness", "triage", case, "-c", config, *options]), "Reduce it to the op"
 
 
-def _releases(failure: Result, group: ChangeGroup, history: History) -> tuple[str, str] | None:
-    """The compiler's release when the case last worked, and when this failure began, if they differ."""
+def _finding_the_fix(result: Result, group: ChangeGroup, history: History) -> tuple[str, str]:
+    """The command that finds the release which fixed a failure, and its purpose. Empty if no release did."""
+    compiled = group.cause and group.cause.stage not in (Stage.LOAD, Stage.REFERENCE)
+    releases = _releases(result, group.night, group.before)
+    if compiled and releases and history.uses_mlir(result.config):
+        return _bisect(result, group, *releases), "Find the last release that had the fault"
+    return "", ""
+
+
+def _bisect(result: Result, group: ChangeGroup, *search: str) -> str:
+    case, _, options = _as_typed(result)
+    return shlex.join(["harness", "bisect", case, *search, *options, "--out", f"reports/bisect-{group.id}"])
+
+
+def _last_worked(failure: Result, history: History) -> NightSummary | None:
     spans = with_ends(history.spans[key_of(failure)], len(history.nights))
     worked = [
         last for _, last, state in spans if isinstance(state, Cause) and would_show(state, Cause.of(failure))
     ]
-    if not worked or OWN_COMPILER + failure.config in group.night.versions:
-        return None
-    good, bad = (night.versions.get(COMPILER_PACKAGE) for night in (history.nights[worked[-1]], group.night))
-    return (
-        (good, bad) if good and bad and good != bad and "," not in good + bad else None
-    )  # "," joins shards'
+    return history.nights[worked[-1]] if worked else None
+
+
+def _releases(result: Result, good: NightSummary, bad: NightSummary) -> list[str]:
+    """The options that bisect between the compiler's releases of two nights. Empty if they had the same."""
+    first, second = (night.versions.get(COMPILER_PACKAGE, "") for night in (good, bad))
+    mixed = "," in first + second  # a night's shards ran different releases
+    if not (first and second) or first == second or mixed or OWN_COMPILER + result.config in bad.versions:
+        return []
+    return ["--good", first, "--bad", second, "-c", _as_typed(result)[1]]
 
 
 def _passing_peer(failure: Result, history: History) -> Result | None:

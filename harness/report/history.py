@@ -130,6 +130,11 @@ class History:
             each.name = each.folder.as_posix()
         self.nights.append(summary)
 
+    def uses_mlir(self, config: str) -> bool:
+        """Whether a config has a frontend and a target, and so flags and passes. Assumed if not recorded."""
+        own = self.configs.get(config)
+        return not own or own.get("frontend") != own.get("target")
+
     def pass_rates(self) -> dict[str, list[float | None]]:
         """A series for each config, and for each suite if there are several, as their rates differ."""
         tallies: dict[tuple[str, str], list[Counter[Outcome]]]

@@ -91,7 +91,7 @@ def render_page(found: Findings, downloads: Sequence[str]) -> str:
             found=found,
             views=_views(found),
             limit=_ROWS_SHOWN,
-            compiler=COMPILER_PACKAGE,
+            compiler=COMPILER_PACKAGE if any(map(found.history.uses_mlir, found.configs)) else "",
             totals=outcomes_by_config(found.results),
             outcomes=[outcome for outcome in Outcome if outcome in outcomes],
             verdicts={verdict: verdicts[verdict] for verdict in Verdict if verdicts[verdict]},

@@ -63,6 +63,7 @@ def test_the_summary_says_the_same(nightly):
     assert "**broke 1**, since 2026-03-03: error at compile: failed to legalize" in summary
     assert "iree-base-compiler 3.13.0 → 3.14.0" in summary
     assert BISECT in summary
+    assert "harness bisect ops/fixed --good 3.14.0 --bad 3.13.0 -c native-cpu" in summary
 
 
 @pytest.mark.parametrize("later", [[], [NIGHTS[4]], [""]])
