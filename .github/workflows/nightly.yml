@@ -18,7 +18,7 @@ env:
 
 jobs:
   run:
-    name: ${{ matrix.suite }} ${{ matrix.shard }}/4
+    name: ${{ matrix.suite }} ${{ matrix.shard }}
     runs-on: ubuntu-latest
     timeout-minutes: 330
     strategy:
@@ -26,6 +26,14 @@ jobs:
       matrix:
         suite: [models, onnx_node, torch_e2e]
         shard: [1, 2, 3, 4]
+        # The backends that are not IREE, each in one part.
+        include:
+          - suite: onnx_node
+            shard: runtimes
+            options: -c onnxruntime -c openvino
+          - suite: torch_e2e
+            shard: inductor
+            options: -c inductor --sample 60
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
@@ -35,7 +43,7 @@ jobs:
         # PyPI's torch for Linux brings gigabytes of CUDA, so the CPU wheel comes first.
         run: |
           python -m pip install torch --index-url https://download.pytorch.org/whl/cpu
-          python -m pip install --editable ".[models]"
+          python -m pip install --editable ".[models,openvino]"
       - uses: actions/cache@v5
         if: ${{ matrix.suite == 'models' }}
         with:
@@ -47,8 +55,10 @@ jobs:
         env:
           COMMAND: ${{ matrix.suite == 'models' && 'sweep' || 'run' }}
           SUITE: ${{ matrix.suite }}
-          SHARD: ${{ matrix.shard }}/4
-        run: harness "$COMMAND" "$SUITE" --shard "$SHARD" --no-cache --out reports/shard
+          OPTIONS: ${{ matrix.options || format('--shard {0}/4', matrix.shard) }}
+        run: |
+          read -ra options <<< "$OPTIONS"
+          harness "$COMMAND" "$SUITE" "${options[@]}" --no-cache --out reports/shard
       - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:

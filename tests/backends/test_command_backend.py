@@ -4,15 +4,18 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import ml_dtypes
 import numpy as np
 import onnx
+import psutil
 import pytest
 from onnx_samples import NEG, cases, model, stored_case
 
 from harness.cli import main
 from harness.core.errors import UsageError
+from harness.runner import Pool, Settings
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the programs here are shell scripts")
 
@@ -77,6 +80,15 @@ def test_a_sequence_is_skipped(pool, script):
 def test_a_program_that_goes_wrong_never_passes(pool, script, text, outcome, signature):
     result = pool.run(stored_case(SAME, ([X], [X]), ([X], [X])), script(text))
     assert (result.outcome, result.stage, result.fault.signature) == (outcome, "run", signature)
+
+
+def test_a_program_that_hangs_is_a_timeout_and_is_ended(script, tmp_path):
+    hangs = script(f'echo $$ > "{tmp_path}/pid"; exec sleep 600')
+    with Pool(Settings(jobs=1, cache=False, timeout=4, confirm=False)) as pool:
+        result = pool.run(stored_case(SAME, ([X], [X])), hangs)
+    assert (result.outcome, result.stage) == ("timeout", "run")
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int((tmp_path / "pid").read_text())).status() == psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.parametrize("wrong", [X.astype(np.float64), X.view(np.int32), X.view("V4")])

@@ -81,6 +81,17 @@ def test_onnxruntime_passes_strings_sequences_and_optionals(pool):
     assert result.outcome == "pass", result.message
 
 
+def test_a_pytorch_case_is_exported_for_an_onnx_backend(pool, tmp_path):
+    pytest.importorskip("onnxscript")
+    (tmp_path / "mine.py").write_text(
+        "import torch\nfrom harness.cases.torch import case\n\n"
+        "@case(torch.randn(2, 3))\ndef squash(x):\n    return x.tanh() * 2\n"
+    )
+    [case] = cases(tmp_path / "mine.py")
+    result = pool.run(case, get_config("onnxruntime"))
+    assert (result.outcome, "torch" in result.reference.lower()) == ("pass", True), result.message
+
+
 def test_an_onnxruntime_signature_has_the_op_and_no_names(pool):
     signatures = set()
     for name, index in (("a", 7), ("b", 9)):

@@ -123,3 +123,14 @@ def test_an_onnx_case_is_skipped(config):
 def test_inductor_says_that_it_needs_a_compiler(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert "needs a C++ compiler" in get_config("inductor").missing()
+
+
+def test_inductor_compiles_a_kernel_of_its_own(monkeypatch, tmp_path):
+    if missing := get_config("inductor").missing():
+        pytest.skip(missing)
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "inductor"))
+    # Probing the CPU's vector units and precompiling headers take several more runs of the C++ compiler.
+    with torch._inductor.config.patch({"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}):
+        [sines] = WholeGraph(program(), find_compiler("inductor"))([X])
+    np.testing.assert_allclose(sines, np.sin(X), rtol=1e-6)
+    assert any("sin(" in file.read_text() for file in (tmp_path / "inductor").rglob("*.cpp"))
