@@ -115,7 +115,7 @@ class MapSlot:
     values: TensorSlot | StringSlot
 
     def pack(self, value: Any) -> list[np.ndarray]:
-        """From a dict, or from its keys and its values."""
+        """Packs a dict, or a list of its keys and its values."""
         columns = (value.keys(), value.values()) if isinstance(value, dict) else value
         arrays = []
         for slot, items in zip((self.keys, self.values), columns, strict=True):

@@ -49,7 +49,10 @@ def _autocast_depth() -> int:
 
 
 def _dual_depth() -> int:
-    """Forward-mode differentiation has one level at most, which shows only in that another is refused."""
+    """The depth of forward-mode differentiation.
+
+    Forward-mode differentiation has one level at most, which shows only in that another is refused.
+    """
     try:
         _C._exit_dual_level(level=_C._enter_dual_level())
     except RuntimeError:

@@ -14,7 +14,10 @@ _CATEGORY = {"bool": 0, "uint": 1, "int": 1, "float": 2, "complex": 3}
 
 
 def reduced_axes(x: Tensor, dim: int | Sequence[int] | None) -> list[int]:
-    """None and an empty list mean all axes. A 0-d tensor accepts axis 0, and has none."""
+    """The axes that a `dim` argument reduces.
+
+    None and an empty list mean all axes. A 0-d tensor accepts axis 0, and has none.
+    """
     axes = [dim] if isinstance(dim, int) else dim
     return list(map(x.axis, axes)) if axes and x.rank else list(range(x.rank))
 
@@ -24,12 +27,15 @@ def at_least_1d(x: Tensor) -> Tensor:
 
 
 def ranked_like(y: Tensor, x: Tensor) -> Tensor:
-    """The result of an op on `at_least_1d(x)`, as one on `x`."""
+    """Gives the result of an op on `at_least_1d(x)` the rank that it would have had on `x`."""
     return y if x.rank else y.scalar()
 
 
 def common_dtype(*operands: Operand) -> DType:
-    """Tensors with axes decide. 0-d tensors, and then numbers, count only if they are of a higher kind."""
+    """The type to which PyTorch promotes these operands.
+
+    Tensors with axes decide. 0-d tensors, and then numbers, count only if they are of a higher kind.
+    """
     tiers: list[list[DType]] = [[], [], []]
     for x in operands:
         tiers[2 if not isinstance(x, Tensor) else 0 if x.rank else 1].append(natural_dtype(x))

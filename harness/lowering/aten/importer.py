@@ -141,7 +141,10 @@ class _Import:
 
 
 def lower_torch(program: ExportedProgram, *, profile: Profile = Profile()) -> Lowered:  # noqa: B008
-    """Results are the user's outputs, then mutated inputs, then mutated parameters and buffers."""
+    """Lowers an exported program.
+
+    Results are the user's outputs, then mutated inputs, then mutated parameters and buffers.
+    """
     specs, module = program.graph_signature.input_specs, program.graph_module
     state = {**program.state_dict, **program.constants}
     with Builder(profile).active() as builder:
@@ -180,7 +183,7 @@ def lower_fx(
     *,
     profile: Profile = Profile(),  # noqa: B008
 ) -> Lowered:
-    """A graph of ATen ops, as `make_fx` and AOTAutograd give it, in the convention of `lower_torch`.
+    """Lowers a graph of ATen ops from `make_fx` or AOTAutograd, with the convention of `lower_torch`.
 
     Its inputs are described by its placeholders' `meta["val"]`, or else by `example_inputs`.
     """
@@ -199,7 +202,10 @@ def lower_fx(
 
 
 def torch_op_support(program: ExportedProgram) -> list[OpUse]:
-    """The program's ops, in nested graphs too. It is lowered, as a decomposition may end in a gap."""
+    """How each op of a program is lowered, in nested graphs too.
+
+    It lowers the program to find out, since a decomposition may use an op that has no rule.
+    """
     reasons: dict[str, str] = {}
     try:
         lower_torch(program)

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def per_axis(values: Sequence[T], rank: int) -> list[T]:
-    """One value stands for all axes."""
+    """A list with a value for each axis. A single value is repeated."""
     return list(values) * rank if len(values) == 1 else list(values)
 
 
@@ -25,7 +25,7 @@ def read_window(
     dilation: Ints = (1,),
     ceil: bool = False,
 ) -> list[Slide]:
-    """With no stride, the windows abut."""
+    """The window that PyTorch's arguments describe. With no stride, the stride is the window's size."""
     strides = [int(step) for step in per_axis(stride or sizes, rank)]
     return window_of(
         per_axis(sizes, rank), strides, per_axis(dilation, rank), per_axis(padding, rank), ceil=ceil

@@ -18,7 +18,7 @@ from harness.lowering.errors import Malformed
 
 
 def split_heads(x: Tensor, heads: Dim | None) -> Tensor:
-    """From `(batch, positions, heads * features)`."""
+    """Reshapes `(batch, positions, heads * features)` to `(batch, heads, positions, features)`."""
     if heads is None or (isinstance(heads, int) and heads < 1):
         raise Malformed("an input of rank 3 needs a positive number of heads")
     return swap_axes(unflatten(x, 2, [heads, x.shape[2] // heads]), 1, 2)
@@ -29,7 +29,10 @@ def merge_heads(x: Tensor) -> Tensor:
 
 
 def _grouped_matmul(a: Tensor, b: Tensor) -> Tensor:
-    """Each head of `b` serves a run of heads of `a`. Their rows are stacked, so that `b` is not repeated."""
+    """A product in which `b` has fewer heads than `a`.
+
+    Each head of `b` serves a run of heads of `a`. Their rows are stacked, so that `b` is not repeated.
+    """
     batch, heads, rows, inner = a.shape
     batch, groups = same_dim(batch, b.shape[0]), b.shape[1]
     b = with_shape(b.widened(), (batch, *b.shape[1:]))
@@ -52,7 +55,7 @@ def soft_capped(scores: Tensor, cap: float) -> Tensor:
 
 
 def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
-    """A bool mask says which keys take part; any other is added."""
+    """Applies a mask to scores. A bool mask says which keys take part, and any other is added."""
     if mask is None:
         return scores
     mask = mask.expand(scores.shape)
@@ -60,7 +63,10 @@ def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
 
 
 def windowed(scores: Tensor, offset: Operand = 0, *, left: int = -1, right: int = -1) -> Tensor:
-    """Query i sees so many keys to each side of key `i + offset`. -1 is no limit; `right=0` is causal."""
+    """Hides the keys outside a window.
+
+    Query i sees so many keys to each side of key `i + offset`. -1 is no limit; `right=0` is causal.
+    """
     ahead = scores.iota(-1) - scores.iota(-2) - offset
     scores = scores if left < 0 else masked(scores, ahead >= -left)
     return scores if right < 0 else masked(scores, ahead <= right)

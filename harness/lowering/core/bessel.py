@@ -42,7 +42,7 @@ def bessel_y(x: Tensor, *, order: int) -> Tensor:
 
 @in_float64
 def bessel_i(x: Tensor, *, order: int, scaled: bool = False) -> Tensor:
-    """With `scaled`, times `exp(-abs(x))`."""
+    """The modified Bessel function of the first kind. With `scaled`, times `exp(-abs(x))`."""
     near, far = _near("i", order, x), fitted(f"i{order} far", 16 / abs(x) - 1) / sqrt(abs(x))
     near, far = (near * exp(-abs(x)), far) if scaled else (near, far * exp(abs(x)))
     return where(abs(x) < 8, near, where(x < 0, -far, far) if order else far)
@@ -50,7 +50,7 @@ def bessel_i(x: Tensor, *, order: int, scaled: bool = False) -> Tensor:
 
 @in_float64
 def bessel_k(x: Tensor, *, order: int, scaled: bool = False) -> Tensor:
-    """With `scaled`, times `exp(x)`."""
+    """The modified Bessel function of the second kind. With `scaled`, times `exp(x)`."""
     plain, logarithmic = fitted(f"k{order}", x * x), log(x / 2) * _near("i", order, x)
     near = plain / x + logarithmic if order else plain - logarithmic
     far = fitted(f"k{order} far", 4 / x - 1) / sqrt(x)
@@ -60,7 +60,7 @@ def bessel_k(x: Tensor, *, order: int, scaled: bool = False) -> Tensor:
 
 @in_float64
 def airy_ai(x: Tensor) -> Tensor:
-    """Away from zero it is made of Bessel functions of order 1/3."""
+    """Airy's function Ai. Away from zero it is computed from Bessel functions of order 1/3."""
     root = sqrt(abs(x))
     angle = 2 / 3 * abs(x) * root
     falling = fitted("airy far", 3.6 / angle - 1) * exp(-angle) / sqrt(angle) / math.pi

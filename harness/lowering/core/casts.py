@@ -37,9 +37,10 @@ from harness.lowering.errors import Malformed
 
 
 def convert(x: Tensor, dtype: DType, *, saturate: bool = False) -> Tensor:
-    """Floats round to nearest even, and towards zero into integers; integers wrap.
+    """Converts `x` to another element type.
 
-    With `saturate`, what is too large for a small float becomes its largest value instead of infinity or NaN.
+    Floats round to nearest even, and towards zero into integers; integers wrap. With `saturate`, what is too
+    large for a small float becomes its largest value instead of infinity or NaN.
     """
     source = x.dtype
     if source == dtype:

@@ -19,7 +19,10 @@ def _over_i(z: Tensor) -> Tensor:
 
 
 def _shifted(z: Tensor, by: float) -> Tensor:
-    """Adding a complex number would turn an imaginary part of -0, which picks the side of a cut, into 0."""
+    """Adds a real number to the real part alone.
+
+    Adding a complex number would turn an imaginary part of -0, which picks the side of a cut, into 0.
+    """
     return make_complex(real(z) + by, imag(z))
 
 
@@ -92,7 +95,7 @@ def cosh(z: Tensor) -> Tensor:
 
 
 def tanh(z: Tensor) -> Tensor:
-    """Divided through by cosh(x) squared, which would overflow."""
+    """The hyperbolic tangent, in a form divided through by cosh(x) squared, which would overflow."""
     slope, sine, cosine = fn.tanh(real(z)), fn.sin(imag(z)), fn.cos(imag(z))
     secant = 1 / fn.cosh(real(z))
     norm = cosine * cosine + slope * slope * sine * sine

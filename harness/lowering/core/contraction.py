@@ -42,7 +42,7 @@ def contract(name: str, a: Tensor, b: Tensor, shape: Shape, **attributes: ir.Att
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """As in NumPy: vectors are allowed, and batch axes broadcast."""
+    """The matrix product, as in NumPy: vectors are allowed, and batch axes broadcast."""
     if a.rank == 0 or b.rank == 0:
         raise Malformed("a matrix product needs operands of rank 1 or more")
     if a.rank == 1:
@@ -68,7 +68,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _with_uniform(a: Tensor, b: Tensor) -> Tensor | None:
-    """Where one matrix is a single value throughout, the product's rows or its columns are all alike."""
+    """A cheaper product if one matrix holds a single value, so that rows or columns repeat. Else None."""
     for uniform, other, axis in ((a, b, -2), (b, a, -1)):
         if (element := _only_element(uniform)) is not None:
             return reduce_sum(other * element, axis, keepdims=True)
@@ -83,7 +83,10 @@ def _only_element(x: Tensor) -> Tensor | None:
 
 
 def einsum(terms: Sequence[tuple[Tensor, Sequence[Hashable]]], output: Sequence[Hashable]) -> Tensor:
-    """Each term is a tensor with a label for every axis. Sizes under one label broadcast."""
+    """Einstein summation.
+
+    Each term is a tensor with a label for every axis. Sizes under one label broadcast.
+    """
     tensors, dtype = promoted(*(x for x, _ in terms))
     labels = [list(names) for _, names in terms]
     sizes: dict[Hashable, Dim] = {}

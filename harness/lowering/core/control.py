@@ -22,7 +22,7 @@ IN_PLACE = "in place"  # marks in its `memo` a loop state that has an allocation
 
 
 class RanksDiffer(NeedsShapes):
-    """One value would have two ranks, and ranks are static."""
+    """Raised when a branch or a loop would give one value two ranks, which MLIR cannot express."""
 
 
 class _Slot:
@@ -74,7 +74,7 @@ class _Slot:
 
 
 def opaque(dim: Dim) -> Dim:
-    """`dim`, of which the compiler can tell nothing.
+    """`dim`, hidden from the compiler's analysis of ranges.
 
     IREE's range analysis keeps its first estimate of an aligned size when a later one overflows. So a size
     that starts out constant and then grows gets too small a buffer.

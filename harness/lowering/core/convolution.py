@@ -34,7 +34,7 @@ Form = Callable[[Tensor, Tensor, Window, Shape], Tensor]
 
 
 def convolve(x: Tensor, w: Tensor, bias: Tensor | None, window: Window, groups: int = 1) -> Tensor:
-    """`w` is `(filters, channels // groups, *window sizes)`."""
+    """Convolves `x` with the weights `w`. `w` is `(filters, channels // groups, *window sizes)`."""
     _check(x, w, window, groups)
     (x, w), dtype = promoted(x, w)
     x = with_shape(x, (x.shape[0], w.shape[1] * groups, *x.shape[2:]))
@@ -64,7 +64,7 @@ def _convolve(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
 
 
 def _fastest_form(w: Tensor, window: Window, groups: int, shape: Shape) -> Form:
-    """docs/internals/vision-ops.md has the measurements behind these choices."""
+    """Chooses how a convolution is emitted. docs/internals/vision-ops.md lists the choices."""
     if len(window) > len(_CHANNELS_FIRST) or product(w.shape[2:]) == 1:
         return _by_columns
     if groups > 1:
@@ -142,7 +142,10 @@ def _by_flipping(x: Tensor, w: Tensor, window: Window, lengths: Sequence[Dim]) -
 
 
 def _by_overlap(x: Tensor, w: Tensor, window: Window, lengths: Sequence[Dim]) -> Tensor:
-    """A matrix product and col2im. Spreading `x` out with zeros would multiply the work by the strides."""
+    """A transposed convolution as a matrix product and col2im.
+
+    Spreading `x` out with zeros instead would multiply the work by the strides.
+    """
     groups, channels, filters, *sizes = w.shape
     pixels = x.reshape((x.shape[0], groups, channels, product(x.shape[2:])))
     columns = matmul(swap_axes(flatten(w, 2)), pixels)

@@ -15,7 +15,7 @@ from harness.lowering.core.tensor import Operand, Tensor
 
 
 def constant(values: Any, dtype: DType | None = None) -> Tensor:
-    """An array, which is not copied if it has the right type; or a number, or nested lists of numbers."""
+    """A constant from a number, nested lists or an array. An array of the right type is not copied."""
     array = np.asarray(values)
     dtype = dtype or dtype_named(array.dtype.name)
     return Tensor(Constant(dtype.stored(array.astype(dtype.numpy, copy=False))), array.shape, dtype)

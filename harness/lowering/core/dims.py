@@ -227,7 +227,7 @@ def nonnegative(dim: Dim, high: float = SIZE[1]) -> Dim:
 
 
 def ceildiv(a: Dim, b: Dim) -> Dim:
-    """For a positive `b`."""
+    """`a / b` rounded up, for a positive `b`."""
     return (a + b - 1) // b
 
 
@@ -296,7 +296,7 @@ def broadcast_dim(dims: Iterable[Dim]) -> Dim:
 
 
 def same_dim(*dims: Dim) -> Dim:
-    """The best known of sizes that an op requires to be equal."""
+    """Of sizes that an op requires to be equal, the one about which most is known."""
     static = sorted({dim for dim in dims if isinstance(dim, int)})
     if len(static) > 1:
         raise Malformed(f"sizes {static[0]} and {static[1]} should be equal")

@@ -19,7 +19,10 @@ _CATEGORY = {"bool": 0, "uint": 1, "int": 1, "float": 2, "complex": 3}
 
 
 def result_type(*operands: Operand) -> DType:
-    """Tensors decide; a Python number counts only if it is of a higher kind than all of them."""
+    """The type of an op's result.
+
+    Tensors decide; a Python number counts only if it is of a higher kind than all of them.
+    """
     tensors = [x.dtype for x in operands if isinstance(x, Tensor)]
     dtype = functools.reduce(promote, tensors, bool_)
     for number in (natural_dtype(x) for x in operands if not isinstance(x, Tensor)):
@@ -55,7 +58,7 @@ def apply(op: str, *operands: Operand) -> Tensor:
 
 
 def _in_registers(operands: list[Tensor]) -> list[Tensor]:
-    """For the ops that read an integer's top bits, which VMVX keeps in 32 whatever its type."""
+    """Prepares operands for an op that reads an integer's top bits. VMVX holds small integers in 32."""
     small = operands[0].dtype.is_integer and operands[0].dtype.bits < 32
     return [x.to(int32) for x in operands] if small and workaround("vmvx-small-integers") else operands
 
@@ -118,7 +121,7 @@ def multiply(a: Operand, b: Operand) -> Tensor:
 
 
 def divide(a: Operand, b: Operand) -> Tensor:
-    """Integers round towards zero."""
+    """`a / b`. Integers round towards zero."""
     dtype = result_type(a, b)
     if dtype.is_complex:
         (p, q), (r, s) = _parts(a, b)
@@ -237,7 +240,7 @@ def not_equal(a: Operand, b: Operand) -> Tensor:
 
 
 def minimum(a: Operand, b: Operand) -> Tensor:
-    """A NaN wins, here and in `maximum`."""
+    """The smaller of two values. Here and in `maximum`, a NaN gives NaN."""
     return apply("min", a, b)
 
 
@@ -264,5 +267,5 @@ def is_inf(x: Tensor) -> Tensor:
 
 
 def sign(x: Tensor) -> Tensor:
-    """Zeros and NaN stay as they are."""
+    """-1 or 1 by the sign of `x`. Zeros and NaN stay as they are."""
     return where(x > 0, 1, where(x < 0, -1, x)) if x.dtype.kind != "bool" else x

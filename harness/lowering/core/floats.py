@@ -39,7 +39,7 @@ def on_floats(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Likewise for a function of float64 tensors."""
+    """Extends a function of float64 tensors of one shape to any real operands."""
 
     @functools.wraps(function)
     def extended(*operands: Operand, **options: Any) -> Tensor:
@@ -58,7 +58,7 @@ def exponent_bias(x: Tensor) -> int:
 
 
 def bits_of(x: Tensor) -> Tensor:
-    """As a signed integer of the same width."""
+    """The bits of a float, as a signed integer of the same width."""
     return bitcast(x, integer(x.dtype.bits, signed=True))
 
 
@@ -67,12 +67,12 @@ def is_finite(x: Tensor) -> Tensor:
 
 
 def is_whole(x: Tensor) -> Tensor:
-    """True of infinities too."""
+    """Whether `x` is a whole number or an infinity."""
     return apply("floor", x) == x
 
 
 def sign_bit(x: Tensor) -> Tensor:
-    """Unlike `x < 0`, true of -0."""
+    """Whether the sign bit is set. Unlike `x < 0`, that is true of -0."""
     return bits_of(x.widened()) < 0 if x.dtype.is_float else x < 0
 
 
@@ -120,7 +120,7 @@ def next_after(x: Operand, towards: Operand) -> Tensor:
 
 
 def polynomial(x: Tensor, coefficients: Sequence[Operand]) -> Tensor:
-    """From the highest power down."""
+    """Evaluates a polynomial. Its coefficients run from the highest power down."""
     first, *rest = coefficients
     return functools.reduce(lambda total, c: total * x + c, rest, as_tensor(first, x.dtype))
 

@@ -62,7 +62,7 @@ def _positions(x: Signal, axis: int, length: Dim) -> Tensor:
 
 
 def resized(x: Signal, axis: int, length: Dim) -> Signal:
-    """Cut, or filled up with zeros, to this length."""
+    """The signal, cut or filled up with zeros to this length."""
     if x[0].shape[axis] == length:
         return x
     index = _positions(x, axis, length)
@@ -125,7 +125,7 @@ def _by_factors(x: Signal, axis: int) -> Signal:
 
 
 def _by_convolution(x: Signal, axis: int) -> Signal:
-    """Bluestein's identity: 2jk = j² + k² - (k - j)²."""
+    """The transform as a convolution, by Bluestein's identity: 2jk = j² + k² - (k - j)²."""
     length = x[0].shape[axis]
     if isinstance(length, int):
         size: Dim = 1 << (2 * length - 1).bit_length()
@@ -161,7 +161,7 @@ def _has_large_factor(length: Dim) -> Dim:
 
 
 def transform(x: Signal, axis: int, *, inverse: bool = False) -> Signal:
-    """Unscaled, in both directions."""
+    """The Fourier transform along `axis`, or its inverse. Neither is scaled."""
     shape = x[0].shape
     x = (x[0].to(float64), x[1].to(float64))
     if shape[axis] == 1 or x[0].size == 0:

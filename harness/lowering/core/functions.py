@@ -78,7 +78,10 @@ def rsqrt(x: Tensor) -> Tensor:
 
 @_replaces("expm1", "f64-near-zero", f32="")
 def expm1(x: Tensor) -> Tensor:
-    """The rounding of `exp(x)` cancels between `grown - 1` and `log(grown)`; likewise in `log1p`."""
+    """`exp(x) - 1`.
+
+    The rounding of `exp(x)` cancels between `grown - 1` and `log(grown)`; likewise in `log1p`.
+    """
     grown = exp(x)
     return where(grown == 1, x, where(abs(x) < 1, (grown - 1) * (x / log(grown)), grown - 1))
 

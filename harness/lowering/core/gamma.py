@@ -30,7 +30,7 @@ _BERNOULLI = _even_bernoulli_numbers(10)  # the highest first
 
 
 def _sin_cos_pi(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Of `pi * x`, but for a common sign."""
+    """The sine and cosine of `pi * x`, up to a sign that they share."""
     rest = x - floor(x)
     turns = where(is_nan(rest), 0, round_even(2 * rest))
     return sin_cos_of_turns(turns.to(int32), math.pi * (x - (floor(x) + turns / 2)))
@@ -43,7 +43,10 @@ def _stirling_rest(x: Tensor) -> Tensor:
 
 
 def _lgamma_of_positive(x: Tensor) -> Tensor:
-    """Below `_FAR` it steps from the nearest integer to 2, which keeps the zeros at 1 and 2 exact."""
+    """`lgamma` for a positive `x`.
+
+    Below `_FAR` it steps from the nearest integer to 2, which keeps the zeros at 1 and 2 exact.
+    """
     whole = round_even(x)
     rest = x - whole
     product = where(whole == 0, rest * (1 + rest), 1)
@@ -75,7 +78,7 @@ def digamma(x: Tensor) -> Tensor:
 
 @in_float64
 def zeta(s: Tensor, q: Tensor) -> Tensor:
-    """Hurwitz's: the sum of `(q + k)**-s` over k from 0, its tail by Euler and Maclaurin's formula."""
+    """Hurwitz's zeta function: the sum of `(q + k)**-s` over k from 0, with an Euler-Maclaurin tail."""
     pole = (s == 1) | ((s > 1) & (q <= 0) & is_whole(q))
     undefined = ~(s >= 1) | is_nan(q) | ((q <= 0) & ~is_whole(s))
     odd = is_whole(s) & ~is_whole(s / 2)
@@ -149,7 +152,7 @@ def igammac(a: Tensor, x: Tensor) -> Tensor:
 
 
 def _inverse_erf(x: Tensor, gap: Tensor) -> Tensor:
-    """`gap` is `1 - x * x`, which the caller may know better than `x`."""
+    """The inverse of erf. `gap` is `1 - x * x`, which the caller may know better than `x`."""
     w = -log(gap)
     far = where(w < 25, fitted("erfinv far", log(w) - 2.5), fitted("erfinv farthest", log(w) - 5))
     ratio = where(w < 6, fitted("erfinv", w - 3), sqrt(w) * far)

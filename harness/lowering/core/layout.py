@@ -64,7 +64,7 @@ def swap_axes(x: Tensor, a: int = -1, b: int = -2) -> Tensor:
 
 
 def unsqueeze(x: Tensor, axes: Iterable[int]) -> Tensor:
-    """`axes` count in the result."""
+    """Inserts axes of size 1. `axes` are their positions in the result."""
     axes = list(axes)
     rank = x.rank + len(axes)
     kept = [axis for axis in range(rank) if axis not in distinct_axes(axes, rank)]
@@ -85,7 +85,7 @@ def along(x: Tensor, axis: int, like: Tensor) -> Tensor:
 
 
 def with_shape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
-    """`x`, whose sizes an op requires to be these. Saying so spares later ops a run-time broadcast."""
+    """`x`, declared to have this shape because an op requires it. That spares later run-time broadcasts."""
     if len(shape) != x.rank:
         raise Malformed(f"a tensor of rank {len(shape)} is needed, not of shape {list(x.shape)}")
     for wanted, dim in zip(shape, x.shape, strict=True):
@@ -139,7 +139,7 @@ def unflatten(x: Tensor, axis: int, sizes: Sequence[Dim]) -> Tensor:
 
 
 def reshape(x: Tensor, shape: Shape) -> Tensor:
-    """Every size must be given: see `infer_size` for -1."""
+    """The same elements in another shape. Every size must be given: see `infer_size` for -1."""
     if is_static(x.size, product(shape)) and x.size != product(shape):
         raise Malformed(f"shape {list(x.shape)} cannot be reshaped to {list(shape)}")
     if 0 in shape or x.size == 0:

@@ -32,7 +32,7 @@ def entries(a: Tensor) -> tuple[Entries, Tensor, Tensor]:
 
 
 def precise(x: Tensor) -> Tensor:
-    """In double precision. Rounding errors grow with a matrix's condition, and this keeps them small."""
+    """Converts to double precision, since rounding errors grow with a matrix's condition number."""
     return x.to(complex128 if x.dtype.is_complex else float64)
 
 

@@ -38,7 +38,7 @@ def rms_normalize(x: Tensor, axes: Axes, epsilon: Operand) -> tuple[Tensor, Tens
 
 
 def standardize_groups(x: Tensor, groups: Dim, epsilon: Operand) -> Normalized:
-    """Over each group of channels of each sample. The statistics are shaped `(samples, groups, 1)`."""
+    """Standardises each group of channels of each sample. Statistics are `(samples, groups, 1)`."""
     if isinstance(groups, int) and groups < 1:
         raise Malformed(f"there cannot be {groups} groups")
     grouped = x.reshape((x.shape[0], groups, x.shape[1] // groups * product(x.shape[2:])))
@@ -47,11 +47,11 @@ def standardize_groups(x: Tensor, groups: Dim, epsilon: Operand) -> Normalized:
 
 
 def affine(x: Tensor, scale: Tensor | None, bias: Tensor | None) -> Tensor:
-    """`scale` and `bias` broadcast to `x`."""
+    """Multiplies by `scale` and adds `bias`, which both broadcast to `x`."""
     x = x if scale is None else x * scale.expand(x.shape)
     return x if bias is None else x + bias.expand(x.shape)
 
 
 def channel_affine(x: Tensor, scale: Tensor | None, bias: Tensor | None) -> Tensor:
-    """`scale` and `bias` hold one value for each index of axis 1."""
+    """`affine` with a `scale` and a `bias` for each index of axis 1."""
     return affine(x, *(None if values is None else along(values, 1, x) for values in (scale, bias)))

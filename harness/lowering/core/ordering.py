@@ -64,7 +64,7 @@ def sort_order(like: Tensor, axis: int, before: Callable[[Tensor, Tensor], Tenso
 
 
 def argsort(x: Tensor, axis: int = -1, *, descending: bool = False) -> Tensor:
-    """Stable. NaN counts as the largest value."""
+    """The indices that sort `x` along `axis`. The sort is stable, and NaN counts as the largest value."""
     keys = (x.to(int32) if x.dtype == bool_ else x.widened()).settled()
 
     def before(i: Tensor, j: Tensor) -> Tensor:

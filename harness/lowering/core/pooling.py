@@ -144,7 +144,10 @@ def adaptive_average_pool(x: Tensor, sizes: Sequence[Dim]) -> Tensor:
 
 
 def adaptive_average_pool_gradient(gradient: Tensor, lengths: Sequence[Dim]) -> Tensor:
-    """The bins that hold an element are the elements of its bin when lengths and sizes change places."""
+    """The gradient of an adaptive average pool.
+
+    The bins that hold an element are the elements of its bin when lengths and sizes change places.
+    """
     shares = gradient.widened() / _bin_sizes(gradient.shape, lengths)
     lead, positions, inside = _bins(shares, lengths)
     total = reduce_sum(where(inside, take(shares, *lead, *positions), 0), _last(len(lengths)))

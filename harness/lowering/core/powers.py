@@ -31,7 +31,7 @@ _MULTIPLIED = 4  # a higher power of a float would lose more than two last place
 
 
 def power(base: Operand, exponent: Operand) -> Tensor:
-    """In the operands' common type, which may be an integer type. The special cases are C's."""
+    """`base ** exponent` in the operands' common type, which may be an integer. The special cases are C's."""
     (x, y), dtype = promoted(base, exponent)
     known = y.constant()
     fixed = known.item() if known is not None and known.size == 1 else None
@@ -60,7 +60,7 @@ def _multiplied(x: Tensor, count: int) -> Tensor:
 
 
 def _integer_power(x: Tensor, y: Tensor) -> Tensor:
-    """It wraps, and a negative exponent gives the true value rounded towards zero."""
+    """A power of integers. It wraps, and a negative exponent gives the true value rounded towards zero."""
 
     def square(result: Tensor, factor: Tensor, rest: Tensor) -> list[Tensor]:
         return [where((rest & 1) != 0, result * factor, result), factor * factor, rest >> 1]
@@ -75,7 +75,10 @@ def _integer_power(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _logarithm(x: Tensor) -> Pair:
-    """Of a positive, finite `x`, scaled to an m near 1: ln(m) is 2 atanh((m - 1) / (m + 1))."""
+    """The natural logarithm of a positive, finite `x`, as a pair of floats.
+
+    `x` is scaled to an m near 1, for which ln(m) is 2 atanh((m - 1) / (m + 1)).
+    """
     fraction, exponent = frexp(x)
     low = fraction < math.sqrt(0.5)
     m, exponent = where(low, 2 * fraction, fraction), where(low, exponent - 1, exponent)
@@ -90,7 +93,7 @@ def _logarithm(x: Tensor) -> Pair:
 
 
 def _exponential(x: Pair) -> Tensor:
-    """Good to a fraction of the last place before it is rounded, so a result that can be exact is."""
+    """`exp(x)`, to a fraction of the last place before rounding, so that exact results come out exact."""
     dtype = x.high.dtype
     doublings = apply("floor", x.high * (1 / math.log(2)) + 0.5)
     rest = x + Pair.constant(-_LN2, dtype) * doublings

@@ -41,7 +41,7 @@ def centred(codes: Tensor, zero_point: Tensor | None) -> Tensor:
 
 
 def dequantize(codes: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
-    """As float32."""
+    """`(codes - zero_point) * scale`, as float32."""
     return centred(codes, zero_point).to(float32) * scale.to(float32)
 
 

@@ -51,19 +51,19 @@ def bits(shape: Sequence[Dim], seed: Seed = None) -> Tensor:
 
 
 def _fraction(word: Tensor, dtype: DType) -> Tensor:
-    """In [0, 1), with no more digits than `dtype` has, so that it does not round up to 1."""
+    """Turns random bits into a float in [0, 1), with so few digits that it cannot round up to 1."""
     digits = int(ml_dtypes.finfo(dtype.numpy).nmant) + 1
     return (word >> 64 - digits).to(int64 if digits > 31 else int32).to(dtype.compute) * 2.0**-digits
 
 
 def _exponential(word: Tensor, dtype: DType) -> Tensor:
-    """Above 0, and with a tail that reaches 37 in any type."""
+    """Turns random bits into an exponential value: above 0, with a tail that reaches 37 in any type."""
     fraction = (word >> 11 | 1).to(int64).to(dtype.compute) * 2.0**-53
     return maximum(-log(fraction), 2.0**-53)
 
 
 def _normal(word: Tensor, dtype: DType) -> Tensor:
-    """By Box and Muller's method."""
+    """Turns random bits into a standard normal value, by Box and Muller's method."""
     other = _next(word)
     sine, _ = sin_cos_of_turns(other.to(int32), (_fraction(other, dtype.compute) - 0.5) * (math.pi / 2))
     return sqrt(2 * _exponential(word, dtype)) * sine
@@ -72,7 +72,7 @@ def _normal(word: Tensor, dtype: DType) -> Tensor:
 def uniform(
     shape: Sequence[Dim], dtype: DType, low: Operand = 0.0, high: Operand = 1.0, seed: Seed = None
 ) -> Tensor:
-    """In [low, high)."""
+    """Uniform random floats in [low, high)."""
     if dtype.is_complex:
         return make_complex(*(uniform(shape, dtype.real, low, high) for _ in range(2)))
     low, high = as_tensor(low, dtype.compute), as_tensor(high, dtype.compute)
@@ -81,14 +81,14 @@ def uniform(
 
 
 def normal(shape: Sequence[Dim], dtype: DType, seed: Seed = None) -> Tensor:
-    """With mean 0 and variance 1."""
+    """Normal random floats with mean 0 and variance 1."""
     if dtype.is_complex:
         return make_complex(*(normal(shape, dtype.real) * math.sqrt(0.5) for _ in range(2)))
     return rounded(_normal(bits(shape, seed), dtype), dtype)
 
 
 def exponential(shape: Sequence[Dim], dtype: DType) -> Tensor:
-    """With mean 1."""
+    """Exponential random floats with mean 1."""
     return rounded(_exponential(bits(shape), dtype), dtype)
 
 
@@ -104,7 +104,7 @@ def dropout(x: Tensor, ratio: Operand, seed: Seed = None) -> tuple[Tensor, Tenso
 
 
 def integers(shape: Sequence[Dim], low: Operand, high: Operand) -> Tensor:
-    """In [low, high), as int64."""
+    """Uniform random int64 values in [low, high)."""
     start = as_tensor(low, int64)
     return remainder(bits(shape), (as_tensor(high, int64) - start).to(uint64)).to(int64) + start
 
@@ -123,12 +123,15 @@ def choose(weights: Tensor, count: Dim, seed: Seed = None) -> Tensor:
 
 
 def choose_distinct(weights: Tensor, count: Dim) -> Tensor:
-    """The winners of a race in which each index has its weight as its rate."""
+    """Draws `count` indices without replacement, by an exponential race with the weights as rates."""
     return argsort(exponential(weights.shape, weights.dtype.compute) / weights)[..., :count]
 
 
 def gamma(alpha: Tensor) -> Tensor:
-    """By Marsaglia and Tsang's rejection method, for a shape raised to 1 or more and then scaled back."""
+    """Gamma-distributed values.
+
+    By Marsaglia and Tsang's rejection method, for a shape raised to 1 or more and then scaled back.
+    """
     dtype, word = alpha.dtype.compute, bits(alpha.shape)
     centre = where(alpha < 1, alpha.widened() + 1, alpha) - 1 / 3
 
@@ -145,7 +148,7 @@ def gamma(alpha: Tensor) -> Tensor:
 
 
 def poisson(rate: Tensor) -> Tensor:
-    """The number of exponential waits that fit into `rate`."""
+    """Poisson-distributed values, counted as the exponential waits that fit into `rate`."""
     rate, word = rate.to(float64), bits(rate.shape)
     few = rate < _MANY_EVENTS
     *_, count = iterate(

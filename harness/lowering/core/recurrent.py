@@ -19,7 +19,7 @@ Cell: TypeAlias = Callable[..., Sequence[Tensor]]  # (a step's input, *state) to
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`weight` has a row for each output."""
+    """A linear layer. `weight` has a row for each output."""
     y = matmul(x.widened(), swap_axes(weight.widened()))
     return y if bias is None else y + bias.widened().expand(y.shape)
 

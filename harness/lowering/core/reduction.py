@@ -115,12 +115,12 @@ def reduce_prod(x: Tensor, axes: Axes = None, *, keepdims: bool = False) -> Tens
 
 
 def reduce_max(x: Tensor, axes: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """On bool, "any"."""
+    """The largest element along `axes`. On bool, that is "any"."""
     return _simple(x, axes, x.dtype.extremes[0], maximum, keepdims)
 
 
 def reduce_min(x: Tensor, axes: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """On bool, "all"."""
+    """The smallest element along `axes`. On bool, that is "all"."""
     return _simple(x, axes, x.dtype.extremes[1], minimum, keepdims)
 
 

@@ -123,7 +123,7 @@ def pick(x: Tensor, indices: Mapping[int, Tensor]) -> Tensor:
 
 
 def resample(x: Tensor, taps: Mapping[int, Taps]) -> Tensor:
-    """The result is in the type of the weights: see `narrowed`."""
+    """Interpolates `x` by these taps. The result has the type of the weights: see `narrowed`."""
     x = x.to(weight_type(x))
     for axis in sorted(taps, reverse=True):
         x = _resample_axis(x, axis, taps[axis])
@@ -139,7 +139,7 @@ def _resample_axis(x: Tensor, axis: int, taps: Taps) -> Tensor:
 
 
 def weighted(values: Tensor, weights: Tensor) -> Tensor:
-    """An infinity does not spread to points that give it no weight."""
+    """`values * weights`, where a weight of 0 gives 0 even for an infinite value."""
     return where(weights == 0, 0, values * weights)
 
 

@@ -183,7 +183,7 @@ def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
 def pad(
     x: Tensor, before: Sequence[Dim], after: Sequence[Dim], value: Operand = 0, mode: str = "constant"
 ) -> Tensor:
-    """Widths are for every axis, and crop where negative. For the modes, see `fold_index`."""
+    """Pads `x`. Widths are for every axis, and crop where negative. For the modes, see `fold_index`."""
     if all(width == 0 for width in (*before, *after)):
         return x
     shape = [nonnegative(dim + low + high) for dim, low, high in zip(x.shape, before, after, strict=True)]

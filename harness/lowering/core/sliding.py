@@ -71,7 +71,7 @@ def window_of(
     *,
     ceil: bool = False,
 ) -> list[Slide]:
-    """Strides and dilations default to 1, and `after` to `before`."""
+    """A Slide for each axis. Strides and dilations default to 1, and `after` to `before`."""
     rank = len(sizes)
     before = before or [0] * rank
     strides, dilations, after = strides or [1] * rank, dilations or [1] * rank, after or before

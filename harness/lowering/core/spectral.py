@@ -77,7 +77,7 @@ def _jacobi(a: Tensor, step: Callable[[Dim, Tensor, Tensor], list[Tensor]]) -> t
 
 
 def _significant(coupling: Tensor, scale: Tensor) -> Tensor:
-    """Rounding noise must not turn the basis of a repeated eigenvalue for ever."""
+    """The coupling with rounding noise set to zero, so that rotations of a repeated eigenvalue end."""
     return where(abs(coupling) > _NEGLIGIBLE * scale, coupling, 0)
 
 
@@ -215,7 +215,7 @@ def eig(a: Tensor) -> list[Tensor]:
 
 
 def matrix_exp(a: Tensor) -> Tensor:
-    """A Taylor series for a matrix halved until it is small, and as many squarings."""
+    """The matrix exponential: a Taylor series for the matrix halved until it is small, then squarings."""
     a = precise(a).settled()
     if a.size == 0:
         return a

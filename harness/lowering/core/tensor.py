@@ -125,7 +125,7 @@ class Tensor:
         return casts.convert(self, dtype)
 
     def widened(self) -> Tensor:
-        """In the type that arithmetic is done in: float32 for the smaller floats."""
+        """This tensor in the type that arithmetic is done in: float32 for the smaller floats."""
         return self.to(self.dtype.compute)
 
     def reshape(self, shape: Iterable[Dim]) -> Tensor:

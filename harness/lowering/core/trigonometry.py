@@ -30,7 +30,7 @@ _LIMBS = {32: (24, 4), 64: (27, 7)}
 
 @functools.cache
 def _two_over_pi() -> int:
-    """Times 2**_DIGITS, by Machin's formula."""
+    """2/pi times 2**_DIGITS, by Machin's formula."""
     unit = 1 << _DIGITS + 32
 
     def arc_cotangent(n: int) -> int:
@@ -75,7 +75,7 @@ def _quarter_turns(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def sin_cos_of_turns(turns: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
-    """Of `turns * pi / 2 + angle`, for an angle within pi/4 of zero."""
+    """The sine and cosine of `turns * pi / 2 + angle`, for an angle within pi/4 of zero."""
     square = angle * angle
     sine, cosine = angle + angle * square * fitted("sin", square), 1 + square * fitted("cos", square)
     odd = (turns & 1) != 0

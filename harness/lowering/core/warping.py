@@ -107,7 +107,10 @@ def _around(image: Tensor, position: Tensor, term: Callable[[Tensor], Tensor]) -
 
 
 def sample(image: Tensor, points: Sequence[Tensor], sampler: Sampler) -> Tensor:
-    """From a `(batch, count)` tensor of coordinates for each spatial axis, `(batch, channels, count)`."""
+    """Samples an image at points.
+
+    From a `(batch, count)` tensor of coordinates for each spatial axis, `(batch, channels, count)`.
+    """
     stencil = _stencil(points, image.shape[2:], sampler)
     if sampler.kind is None:
         return _around(image, stencil.position.settled(), lambda values: values)[..., 0]
@@ -117,7 +120,7 @@ def sample(image: Tensor, points: Sequence[Tensor], sampler: Sampler) -> Tensor:
 
 
 def _grid_points(image: Tensor, flow: Tensor, sampler: Sampler) -> list[Tensor]:
-    """A grid lists its coordinates from the last axis to the first."""
+    """A grid's points as coordinates for each axis of the image. A grid lists the last axis first."""
     rank = image.rank - 2
     if rank < 1 or flow.rank != image.rank:
         raise Malformed(
@@ -138,7 +141,7 @@ def grid_sample(image: Tensor, flow: Tensor, sampler: Sampler) -> Tensor:
 
 
 def grid_sample_gradients(gradient: Tensor, image: Tensor, flow: Tensor, sampler: Sampler) -> list[Tensor]:
-    """For the image and for the grid."""
+    """The gradients of grid sampling for the image and for the grid."""
     lengths = image.shape[2:]
     stencil = _stencil(_grid_points(image, flow, sampler), lengths, sampler)
     position, weight, *slopes = together(

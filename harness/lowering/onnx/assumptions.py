@@ -14,7 +14,7 @@ Form = tuple[int | None, ...]  # a shape, with None for an open size
 
 @dataclass
 class Record:
-    """Of one node, which may be lowered several times: in a loop, or in both branches of an `If`."""
+    """What was assumed about one node. A node may be lowered several times, in a loop or an `If`."""
 
     op: str
     node: str
@@ -43,11 +43,11 @@ class Assumptions:
         return self._records.setdefault((node, *outputs), Record(op, node))
 
     def first(self) -> str:
-        """The first one that was made, or nothing."""
+        """The first assumption that was made, or an empty string."""
         return next((str(record) for record in self._records.values() if record.reasons), "")
 
     def refuted_by(self, known: Assumptions) -> str:
-        """The first one that the lowering for known shapes shows to be wrong, or nothing."""
+        """The first assumption that a lowering for known shapes shows to be wrong, or an empty string."""
         for key, record in self._records.items():
             if (
                 record.reasons

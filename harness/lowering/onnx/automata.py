@@ -38,7 +38,7 @@ _ANCHORS = {
 
 @dataclass(frozen=True)
 class Automaton:
-    """It starts in state 0."""
+    """The tables of a deterministic automaton, which starts in state 0."""
 
     cuts: np.ndarray  # the first code point of each run of characters that the pattern does not tell apart
     moves: np.ndarray  # [state, run]
@@ -77,7 +77,7 @@ def _spans(kind: str, value: Any) -> Spans:
 
 
 class _Paths:
-    """The automaton that may be in several states at once."""
+    """A nondeterministic automaton, which may be in several states at once."""
 
     def __init__(self) -> None:
         self.reads: list[tuple[Spans, int] | None] = []

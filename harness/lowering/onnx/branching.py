@@ -20,7 +20,10 @@ class _BranchIsInvalid(Exception):
 
 
 def branch(flag: Dim, then: Branch, otherwise: Branch) -> list[Value]:
-    """A branch that cannot be valid for these types and sizes fails only when taken, as in onnxruntime."""
+    """Lowers a choice between two branches.
+
+    A branch that cannot be valid for these types and sizes fails only when taken, as in onnxruntime.
+    """
     if not isinstance(flag, Sym):
         return list(then() if flag else otherwise())
     results: list[list[Value]] = []

@@ -30,10 +30,11 @@ def lower_onnx(
     profile: Profile | None = None,
     input_shapes: Sequence[Any] | None = None,
 ) -> Lowered:
-    """`base_dir` holds the model's external data. Raises `Unsupported`, `InvalidModel` or `LoweringError`.
+    """Lowers an ONNX model. Raises `Unsupported`, `InvalidModel` or `LoweringError`.
 
-    `input_shapes` has a shape for each input: for a sequence a list of them, for an absent optional None.
-    They are used only if the declared types do not do, and then `Lowered.specialised` says why.
+    `base_dir` holds the model's external data. `input_shapes` has a shape for each input: a list of shapes
+    for a sequence, and None for an absent optional. They are used only if the declared types are not enough,
+    and then `Lowered.specialised` says why.
     """
     if missing := [use for use in onnx_op_support(model) if use.how == "none"]:
         raise Unsupported([Refusal(use.op, use.first_node, use.reason, use.count) for use in missing])

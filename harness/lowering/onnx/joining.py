@@ -49,7 +49,7 @@ def _width(sizes: Sequence[Dim], lengths: Sequence[Dim], node: Node) -> Dim:
 
 
 def _fitted(x: Tensor, shape: Sequence[Dim], axis: int) -> Tensor:
-    """Either `x` has this shape already, or neither has any elements."""
+    """Gives an operand this shape. Either it has it already, or both are empty."""
     if tuple(shape) == x.shape or isinstance(x.shape[axis], int):
         return x
     return Tensor.of(kernel.reshaped(x.value, tuple(shape), x.dtype), shape, x.dtype)

@@ -30,7 +30,7 @@ def rule_opset(domain: str, opset: int) -> int:
 
 
 def restate(op: str, opset: int, inputs: list[Any], attributes: dict[str, Any], outputs: int) -> None:
-    """Changes `inputs` and `attributes` in place."""
+    """Rewrites an old node's `inputs` and `attributes` in place, as opset 7 has them."""
     for hint in _HINTS:
         attributes.pop(hint, None)
     if not attributes.pop("is_test", 1) and (op == "Dropout" or outputs == 1):

@@ -27,7 +27,7 @@ def dtype_of(code: int) -> DType:
 
 
 def precision_of(code: int) -> DType:
-    """For `stash_type` and its like. Some exporters write 0, "undefined", where they mean the default."""
+    """The type that `stash_type` or a like attribute names. Some exporters write 0 for the default."""
     return dtype_of(code) if code else float32
 
 
@@ -69,7 +69,7 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
 
 
 def run_time_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
-    """Those with no initializer."""
+    """The graph's inputs that have no initializer."""
     constants = {x.name for x in graph.initializer} | {x.values.name for x in graph.sparse_initializer}
     return [info for info in graph.input if info.name not in constants]
 

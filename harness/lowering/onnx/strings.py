@@ -36,13 +36,13 @@ class Strings:
 
     @staticmethod
     def of_bytes(data: Tensor) -> Strings:
-        """From a tensor with the bytes of each string along its last axis."""
+        """Strings from a tensor that has the bytes of each along its last axis."""
         shape = data.shape[:-1]
         return Strings(data.reshape((product(shape), data.shape[-1])), ravel_index(grid(shape), shape))
 
     @staticmethod
     def constant(texts: Any) -> Strings:
-        """From a string, nested lists of strings, or an array of them."""
+        """Constant strings from a string, nested lists of strings, or an array of them."""
         try:
             data = encode_strings(texts)
         except ValueError as error:
@@ -70,7 +70,7 @@ class Strings:
         return where(inside, take(self.table, row, position).to(int32), 0)
 
     def lengths(self) -> Tensor:
-        """In bytes, for each row of the table."""
+        """The length in bytes of each row of the table."""
         return reduce_sum((self.table != 0).to(int64), 1).settled()
 
 
