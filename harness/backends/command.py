@@ -61,7 +61,7 @@ class CommandBackend(Backend):
         return partial(self._call, imported, file)
 
     def _call(self, model: OnnxModel, file: Path, inputs: Sequence[Data]) -> list[Data]:
-        """In new folders each time, so that no file of an earlier call can be taken for an answer."""
+        """Runs the program on one data set, in new folders, so that an earlier call's files cannot count."""
         from harness.backends import npy_files
 
         with tempfile.TemporaryDirectory(dir=file.parent.parent, ignore_cleanup_errors=True) as name:
@@ -125,7 +125,7 @@ def _tail(log: IO[bytes]) -> str:
 
 
 def _failure(code: int, output: str, errors: str, model: OnnxModel) -> Failure:
-    """The last line of standard error tells causes apart. Standard output is only shown."""
+    """The failure of a program that exited badly. Its signature has the last line of standard error."""
     how = signal_name(-code) if code < 0 else f"exit status {code}"
     reason = model.reason_in(errors.rpartition("\n")[2])
     message = shorten("\n".join(filter(None, (f"the command ended with {how}", output, errors))))

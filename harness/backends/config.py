@@ -29,7 +29,7 @@ class _ConfigFile:
 
 @dataclass(frozen=True)
 class _CommonKeys:
-    """Those of every config. The rest of a table belongs to its backend."""
+    """The keys that every config has. The rest of a table belongs to its backend."""
 
     extends: str = ""
     backend: str = ""
@@ -49,7 +49,7 @@ class _Catalogue:
                     self.configs.setdefault(kind, config)
 
     def add_file(self, path: Path) -> list[str]:
-        """Gives the names that the file adds."""
+        """Reads a config file, and returns the names of its configs."""
         if path.suffix.lower() in _JSON_SUFFIXES:
             from harness.backends.iree.test_suites import read_config
 
@@ -95,7 +95,7 @@ class _Catalogue:
 
 
 def own_config(kind: str) -> Config | None:
-    """The config of a backend's own name, if it needs no key. Raises BrokenPlugin."""
+    """The config named after a backend, or None if the backend needs keys. Raises BrokenPlugin."""
     backend = _backend_class(kind)
     with blaming_plugin(f"'{kind}' cannot be set up"), suppress(UsageError):
         check_name(kind, kind)
@@ -127,7 +127,7 @@ def configs_for(names: Sequence[str], files: Iterable[Path]) -> tuple[dict[str, 
 
 
 def select_configs(names: Iterable[str], known: Mapping[str, Config]) -> list[Config]:
-    """`all` stands for every config."""
+    """The configs with these names, each once. `all` stands for every config."""
     chosen = dict.fromkeys(each for name in names for each in (known if name == "all" else [name]))
     for name in chosen:
         if name not in known and name in plugin_names(BACKENDS) and not own_config(name):

@@ -87,13 +87,16 @@ class _Executable:
 
 
 def _release(loaded: list[Function], folder: Path) -> None:
-    """Also runs at exit: Dynamo's caches are never freed, and IREE reports what they hold as leaks."""
+    """Frees a loaded module and its folder.
+
+    Also runs at exit: Dynamo's caches are never freed, and IREE reports what they hold as leaks.
+    """
     loaded.clear()
     shutil.rmtree(folder, ignore_errors=True)
 
 
 def _like(example: Any, array: Any) -> Any:
-    """With the strides that eager gives, as the code after the graph was traced with those."""
+    """Converts a result to the tensor or number that eager gives, with the strides that Dynamo traced."""
     if not isinstance(example, torch.Tensor):
         return array.item()
     return laid_out_like(example, to_tensor(array))

@@ -33,7 +33,7 @@ def _as_stored(value: Data) -> np.ndarray:
 
 
 def read_outputs(folder: Path, elem_types: Sequence[int]) -> list[Data]:
-    """No value is converted: an output of another dtype must show as one. Raises Failure."""
+    """Reads the program's output files, without converting their dtypes. Raises Failure."""
     names = [f"output_{index}.npy" for index in range(len(elem_types))]
     written = {file.name for file in folder.glob("*") if re.fullmatch(r"output_\d+\.npy", file.name)}
     if absent := [name for name in names if name not in written]:

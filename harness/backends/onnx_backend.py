@@ -64,7 +64,7 @@ class OnnxApiBackend(Backend):
 
 
 def _as_data(results: Any, names: Sequence[str]) -> list[Data]:
-    """Copies, as a backend may write its next results in the same arrays."""
+    """The results of `run` as a list of copies, since a backend may reuse its arrays."""
     from harness.formats.onnx.values import to_data
 
     if isinstance(results, Mapping):
@@ -80,7 +80,7 @@ def _as_data(results: Any, names: Sequence[str]) -> list[Data]:
 
 @contextmanager
 def _refusals() -> Iterator[None]:
-    """ONNX's `BackendIsNotSupposedToImplementIt` is a SkipTest."""
+    """Turns `NotImplementedError`, and ONNX's `BackendIsNotSupposedToImplementIt`, into `unsupported`."""
     from unittest import SkipTest
 
     try:

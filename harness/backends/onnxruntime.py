@@ -69,7 +69,10 @@ class OnnxRuntimeBackend(Backend):
 
 
 def _run(session: Any, feeds: dict[str, Any]) -> list[Data]:
-    """`session.run` refuses narrow types, or gives their bits as integers, so those go as OrtValues."""
+    """Runs a session.
+
+    Types such as bfloat16 and int4 go as OrtValues, since `session.run` mishandles them.
+    """
     from harness.formats.onnx.values import to_data
 
     narrow = {value.name for value in session.get_inputs() if _NARROW.search(value.type)}

@@ -47,7 +47,7 @@ _NODE = re.compile(r"\.? (?:Operation )?name: .*| with name '.*?'| for \S+ node(
 
 
 def import_openvino() -> Any:
-    """Without its model converter, which we do not use, and whose import sends a usage event to Intel."""
+    """Imports OpenVINO without its model converter, whose import sends a usage event to Intel."""
     if "openvino" not in sys.modules:
         sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
         try:

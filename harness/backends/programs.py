@@ -10,7 +10,7 @@ from harness.core.errors import UsageError
 
 
 def find_program(spec: str, folder: Path, what: str) -> str:
-    """Its absolute path: in `folder`, which holds the config file, or else on the PATH."""
+    """The absolute path of a program, found in the config file's `folder` or else on the PATH."""
     beside = os.path.join(folder, os.path.expanduser(spec))
     found = beside if os.path.isfile(beside) else shutil.which(spec)
     if found is None:

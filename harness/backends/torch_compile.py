@@ -54,5 +54,5 @@ class InductorBackend(TorchCompileBackend):
 
 
 def _cpp_compiler() -> str:
-    """The one that Inductor looks for."""
+    """The name of the C++ compiler that Inductor looks for."""
     return os.environ.get("CXX", {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++"))

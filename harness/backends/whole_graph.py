@@ -42,7 +42,7 @@ _CPP_ERROR = re.compile(r"\berror: (.*)")
 
 
 def find_compiler(name: str) -> Compiler:
-    """Raises UsageError."""
+    """The `torch.compile` backend of this name. Raises UsageError if there is none, or Dynamo is off."""
     if os.environ.get("TORCHDYNAMO_DISABLE") == "1" or torch._dynamo.config.disable:
         raise UsageError("torch.compile is switched off: unset TORCHDYNAMO_DISABLE and TORCH_COMPILE_DISABLE")
     choose(name, torch.compiler.list_backends(exclude_tags=()), "torch.compile backend")
@@ -119,7 +119,7 @@ def _blank(example: torch.Tensor) -> torch.Tensor:
 
 
 def _as_exported(example: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
-    """With the order of strides and the dynamic axes that the program has."""
+    """Gives an input the order of strides and the dynamic axes that the program was exported with."""
     tensor = laid_out_like(example, tensor)
     for axis, size in enumerate(example.shape):
         if not isinstance(size, int):

@@ -94,7 +94,7 @@ def by_release(trials: Trials, good: str, bad: str) -> Found:
 
 
 def by_pass(trials: Trials, good: Config | None, artifacts: Path, out: Path, timeout: float) -> Found:
-    """`artifacts` is the folder under which checks leave theirs."""
+    """Finds the compiler pass or phase at fault. Checks leave their artifacts under `artifacts`."""
     config = trials.config
     bisector, failure = bisector_of(config), trials.follow(config.name, config.backend)
     if failure is None:
@@ -114,7 +114,7 @@ def by_pass(trials: Trials, good: Config | None, artifacts: Path, out: Path, tim
 
 
 def _by_phase(trials: Trials, bisector: Bisector, finishers: Mapping[str, Backend]) -> Found:
-    """A phase is run by having a config on which the case works compile the rest."""
+    """Finds the first phase with a wrong result, by letting a config that passes compile the rest."""
     for name, finisher in finishers.items():
         if bisector.phases(finisher) and trials.ask(name, finisher) == Answer.GOOD:
             return _first_wrong_phase(trials, bisector, name, finisher)

@@ -23,7 +23,7 @@ _MESSAGE_LINES = 8
 
 
 def write_record(out: Path, found: Found, trials: Trials, asked: Mapping[str, object]) -> None:
-    """`asked` holds the keys that say what was searched."""
+    """Writes a bisection's files in `out`. `asked` holds the keys that say what was searched."""
     failure = trials.failure
     keys = ("outcome", "stage", "signature", "message", "ops", "fault") if failure else ()
     record = {
@@ -44,7 +44,7 @@ def write_record(out: Path, found: Found, trials: Trials, asked: Mapping[str, ob
 
 
 def report(found: Found, trials: Trials) -> str:
-    """Markdown that also reads well on a terminal."""
+    """The text of `bisect.md`, which is also printed."""
     failure, versions = trials.failure, current_toolchain()
     title = f"{trials.case.id}: {ending(failure)}" if failure else trials.case.id
     parts = [f"# {text.markdown(title)}", text.markdown(found.summary)]

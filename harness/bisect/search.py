@@ -8,9 +8,9 @@ from harness.bisect.trials import Answer
 
 
 def first_bad(count: int, ask: Callable[[int], Answer]) -> range:
-    """Of items 0 to `count` - 1, whose last is bad and which follow a good one.
+    """Binary search for the first bad one of `count` items, given that the last is bad.
 
-    Gives those that may be the first bad one: several if the ones before it had to be skipped.
+    It returns the range of candidates, which has several if the items before them had to be skipped.
     """
     good, bad, skipped = -1, count - 1, set[int]()
     while open_items := [index for index in range(good + 1, bad) if index not in skipped]:
@@ -25,9 +25,10 @@ def first_bad(count: int, ask: Callable[[int], Answer]) -> range:
 
 
 def fewest(items: Sequence[str], is_bad: Callable[[list[str]], bool]) -> list[str]:
-    """All of `items` together are bad, and none of them is good. No single item of the answer can go.
+    """A subset of `items` that is still bad, and from which no single item can be removed.
 
-    `is_bad` is asked about a subset once at most, and gets it in the order of `items`.
+    The whole must be bad, and the empty set good. `is_bad` is called at most once for a subset, with its
+    items in their original order.
     """
     known = {frozenset(items): True, frozenset[str](): False}
 
@@ -46,7 +47,7 @@ def fewest(items: Sequence[str], is_bad: Callable[[list[str]], bool]) -> list[st
 
 
 def _needed(items: list[str], bad: Callable[[Sequence[str]], bool]) -> list[str]:
-    """Halving finds the last item that the failure needs, and is repeated on the items before that one."""
+    """Finds the last item that the failure needs by halving, and repeats that on the items before it."""
     needed: list[str] = []
     while not bad(needed):
         good, enough = 0, len(items)

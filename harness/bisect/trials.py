@@ -20,7 +20,10 @@ class Answer(StrEnum):
 
 
 def judge(result: Result, failure: Result) -> Answer:
-    """Compilers reword their errors, so the same pass failing on the same ops is the same failure too."""
+    """Whether a result is good, shows the same `failure`, or has to be skipped.
+
+    Compilers reword their errors, so the same pass failing on the same ops counts as the same failure.
+    """
     if not result.outcome.failed:
         before_run = failure.stage not in (Stage.RUN, Stage.COMPARE)
         cleared = result.outcome == Outcome.PASS or (result.outcome == Outcome.COMPILED and before_run)
@@ -74,7 +77,10 @@ class Trials:
         return self.failure
 
     def ask(self, label: str, backend: Backend) -> Answer:
-        """Flags that the compiler refuses are a skip."""
+        """Runs the case on a backend, and records the answer.
+
+        If the compiler refuses a flag, that is a skip.
+        """
         assert self.failure is not None
         try:
             result = self.result_on(backend)

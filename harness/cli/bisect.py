@@ -93,7 +93,7 @@ def _kind_of_search(args: argparse.Namespace) -> str:
 
 
 def _case(args: argparse.Namespace) -> tuple[Case, list[str]]:
-    """With the rule files of its suite."""
+    """The one case that the command names, and the rule files of its suite."""
     selections = discover([args.target], options.case_options(args))
     cases = [case for selection in selections for case in selection.cases]
     if len(cases) != 1:

@@ -77,9 +77,10 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _read_sides(old_path: Path, new_path: Path | None, *, two_configs: bool) -> tuple[Night, Night, bool]:
-    """Of a folder of nights, the new side is the last, and the old side is the night before the new one.
+    """The old and the new night to compare, and whether the old one's gaps could all be filled.
 
-    Earlier nights fill the old side's gaps. The third value is whether they could, as one was complete.
+    In a folder of nights the new one is the last, and the old one is the night before it, with results from
+    earlier nights where it lacks some.
     """
     new = read_last_night(new_path or old_path)
     if not new.results:

@@ -20,7 +20,7 @@ from harness.core.results import Result
 def as_it_was_run(
     args: argparse.Namespace, result: Result, add_arguments: Callable[[argparse.ArgumentParser], None]
 ) -> argparse.Namespace:
-    """`args`, filled up with the options that the result was run with. What `args` sets comes on top."""
+    """Merges `args` with the options that a result was run with. Where both set one, `args` wins."""
     parser = argparse.ArgumentParser(exit_on_error=False)
     add_arguments(parser)
     try:
@@ -69,7 +69,7 @@ def _named(cases: list[Case], case_id: str) -> Case:
 
 
 def _words(result: Result) -> list[str]:
-    """The target, and then the options."""
+    """The arguments of the `harness run` command that a result records."""
     words = shlex.split(result.rerun or result.reproduce, posix=os.name != "nt")
     if words[:2] != ["harness", "run"] or len(words) < 3:
         raise UsageError(f"the result of {result.case} does not say how it was run")

@@ -21,7 +21,7 @@ class PassFound:
 
 
 class Bisector(ABC):
-    """For one backend, with its settings. A change is a text such as a flag, and is shown as it is."""
+    """What a backend offers to `harness bisect`. A change is a text, such as a flag, that users see."""
 
     @abstractmethod
     def changes_to(self, other: Backend) -> list[str]:
@@ -44,7 +44,7 @@ class Bisector(ABC):
         raise NotImplementedError
 
     def failing_pass(self, artifacts: Path, folder: Path, timeout: float) -> PassFound | None:
-        """For a compile error or a crash that left these artifacts. Writes its files in `folder`."""
+        """Finds the pass behind the compile error or crash that left `artifacts`. Writes in `folder`."""
         return None
 
     def finishers(self) -> dict[str, Backend]:

@@ -25,7 +25,7 @@ class Side(StrEnum):
 
     @property
     def cause(self) -> str:
-        """The coarser word that `triage.json` has."""
+        """This side as the `cause` of `triage.json`, which has fewer distinctions."""
         if self in (Side.FRONTEND, Side.PROBABLY_FRONTEND):
             return "importer"
         if self in (Side.TARGET, Side.PROBABLY_TARGET, Side.PAIRING, Side.BACKEND):

@@ -90,7 +90,7 @@ class DType:
         return (-np.inf, np.inf) if self.is_float else self.limits
 
     def stored(self, array: np.ndarray) -> np.ndarray:
-        """An array of this type, as its storage type."""
+        """Converts an array of this type to the type that it is stored in."""
         if not self.is_narrow:
             return array
         return array.view(np.uint8) if self.is_float else array.astype(self.storage.numpy)

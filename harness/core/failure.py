@@ -78,11 +78,11 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def signature(self) -> str:
-        """The same for all cases with one cause, and as a model is cut down."""
+        """The text that failures are grouped by. It has no names or sizes, so it survives a reduction."""
         return ": ".join(part for part in (self.pass_name, self.op, self.signal, self.reason) if part)
 
     def among(self, ops: Iterable[str]) -> Fault:
-        """With `ops` extended by those of a case's op types that stand in the signature."""
+        """A copy whose `ops` also has those of a case's op types that the signature mentions."""
         text = self.signature
         named = (op for op in ops if op in text and re.search(rf"(?<!\w){re.escape(op)}(?!\w)", text))
         return msgspec.structs.replace(self, ops=tuple(dict.fromkeys((*self.ops, *named))))
@@ -113,7 +113,7 @@ class Failure(Exception):
         return self.fault.signature
 
     def in_pass(self, name: str, stage: Stage | None = None) -> Failure:
-        """This failure, now known to be that of the given pass or pipeline."""
+        """Records the pass or pipeline in which this failure happened, and returns the failure."""
         self.fault = msgspec.structs.replace(self.fault, pass_name=name)
         self.message, self.stage = f"in {name}, {self.message}", stage or self.stage
         return self

@@ -10,7 +10,7 @@ from itertools import islice
 
 @dataclass(frozen=True)
 class Node:
-    """An op that can be cut out. Constants are no nodes: they go wherever they are read."""
+    """An op that triage can cut out. Constants are not nodes: they are kept with whatever reads them."""
 
     name: str  # stays the same as the model is cut down
     op: str
@@ -21,7 +21,7 @@ class Node:
 
 
 class Graph:
-    """Sets of nodes go by their names, and come back in the order of execution."""
+    """Nodes and the values between them. Methods take node names, and return them in order of execution."""
 
     def __init__(self, nodes: Sequence[Node], outputs: Sequence[str]) -> None:
         self.nodes = {node.name: node for node in nodes}

@@ -40,7 +40,10 @@ def within_timeout(seconds: float) -> Iterator[None]:
 
 
 def in_child(function: Callable[[], T], share: float = 1.0) -> T:
-    """Gives or raises what the function does, or raises ChildLost. It gets this `share` of a stage's time."""
+    """Calls a function in a child process, which gets this `share` of a stage's time.
+
+    It returns or raises what the function does, and raises ChildLost if the child dies or runs out of time.
+    """
     seconds = _TIMEOUT.get() * _SHARE_OF_TIMEOUT * share
     receiver, sender = multiprocessing.Pipe(duplex=False)
     with receiver, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

@@ -24,6 +24,9 @@ def without_maps(value: Any) -> Any:
 
 
 def _tensor(items: list[Any]) -> np.ndarray:
-    """Runtimes give Python's floats for the only maps that ONNX's ops make, which are of float32."""
+    """A map's keys or values as an array.
+
+    Python floats become float32, the only type that ONNX's ops put there.
+    """
     kind = type(items[0]) if items else float
     return np.array(items, {str: object, float: np.float32}.get(kind))

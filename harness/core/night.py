@@ -94,7 +94,10 @@ class Night:
         return os.path.relpath(run.folder.resolve(), self.folder.resolve())
 
     def gaps(self, *, other_shards: bool = True) -> Iterator[str]:
-        """Why these may not be all the results that there should be. `other_shards`: should those be here?"""
+        """Yields a sentence for each way in which the night is incomplete.
+
+        With `other_shards` off, missing shards are not a gap.
+        """
         if not self.runs:
             yield f"{self.name} holds no run."
         shards: dict[tuple[frozenset[str], int], set[int]] = defaultdict(set)

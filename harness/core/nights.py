@@ -21,7 +21,7 @@ _Parts = dict[str, tuple[bool, frozenset[str]]]  # a night's runs: whether each 
 
 @dataclass
 class _Unit:
-    """Runs that are never split between nights."""
+    """A folder of runs that always belong to the same night."""
 
     folder: Path
     runs: list[Path]
@@ -35,9 +35,9 @@ class _Unit:
 
 
 def read_nights(folders: Sequence[Path], *, brief: bool = False) -> Iterator[Night]:
-    """Oldest first, and read one at a time, so that a year of them needs the memory of two.
+    """Yields the nights in these folders, oldest first. At most two are in memory at a time.
 
-    With `brief`, a result may be a `Brief`. That is for `History`, which reads in full those that it keeps.
+    With `brief`, results of earlier nights may be `Brief`s. `History` reads in full those that it keeps.
     """
     units = _in_order(_find_units(folders))
     briefly = partial(read_run, decoder=msgspec.json.Decoder(Brief))
@@ -47,7 +47,7 @@ def read_nights(folders: Sequence[Path], *, brief: bool = False) -> Iterator[Nig
 
 
 def read_last_night(folder: Path) -> Night:
-    """Reads as few of the earlier nights as it takes to tell where the last one begins."""
+    """The latest night in a folder. It reads only as many runs as it takes to find where that begins."""
     units = _in_order(_find_units([folder]))
     length = 2
     while True:
@@ -64,12 +64,15 @@ def read_runs(folders: Sequence[Path]) -> list[Run]:
 
 
 def as_nights(runs: Sequence[Run]) -> Iterator[Night]:
-    """The nights of runs that are already read, and come oldest first."""
+    """Groups runs that are already read, oldest first, into nights."""
     return _join([_Unit(run.folder, [run.folder], None) for run in runs], ([run] for run in runs))
 
 
 def _find_units(folders: Sequence[Path]) -> list[_Unit]:
-    """A run that is named twice, or also through a link such as `latest`, counts once."""
+    """The folders of runs under `folders`.
+
+    A run that is reached twice, as by a link `latest`, counts once.
+    """
     seen: set[Path] = set()
     units = []
     for folder in folders:
@@ -105,7 +108,7 @@ def _units_in(folder: Path) -> Iterator[_Unit]:
 
 
 def _runs_in(folder: Path) -> list[Path]:
-    """Under a date, a suite may have a folder of shards."""
+    """The runs directly in a folder and, if it is named by a date, those one level further down."""
     runs = []
     for child in _children(folder):
         if _is_run(child):
@@ -116,7 +119,7 @@ def _runs_in(folder: Path) -> list[Path]:
 
 
 def _children(folder: Path) -> list[Path]:
-    """In the order of people's counting: night-2 comes before night-10."""
+    """The visible subfolders in natural order: night-2 comes before night-10."""
     with reporting_os_errors(folder, "read"):
         found = [path for path in folder.iterdir() if path.is_dir() and not path.name.startswith(".")]
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), path.name))
@@ -132,7 +135,7 @@ def _date(folder: Path | None) -> str:
 
 
 def _in_order(units: list[_Unit]) -> list[_Unit]:
-    """By date, so that a night which was run again keeps its place, and then by start. Else as given."""
+    """Sorts by the date in the folder's name, then by start time. If one has neither, the order is kept."""
     times = []
     for unit in units:
         starts = {run: read_info(run / INFO_FILE).started if _is_run(run) else "" for run in unit.runs}
@@ -145,7 +148,7 @@ def _in_order(units: list[_Unit]) -> list[_Unit]:
 
 
 def _join(units: Sequence[_Unit], contents: Iterable[list[Run]]) -> Iterator[Night]:
-    """Consecutive units are one night, until one of them cannot be part of it."""
+    """Joins consecutive units into nights. A unit that cannot belong to a night starts the next one."""
     siblings = Counter(unit.folder.resolve().parent for unit in units)
     members: list[_Unit] = []
     night = Night(Path())
@@ -190,7 +193,7 @@ def _shard(run: Run) -> tuple[str, frozenset[tuple[str, str]]] | None:
 
 
 def _complete(night: Night, members: Sequence[_Unit], siblings: Counter[Path], before: _Parts) -> _Parts:
-    """Names the night after its folder, and notes the parts that it lost. Gives those that it has."""
+    """Sets the night's folder and the parts that it lost since the night before. Returns its parts."""
     folder = members[0].folder
     parent = folder.resolve().parent
     is_part = len(members) > 1 or (members[0].runs == [folder] and night.runs[0].info.shard)

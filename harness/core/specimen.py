@@ -38,7 +38,7 @@ class Crop:
 
 
 class Specimen(ABC):
-    """Never changes. A method that makes another gives None where it cannot, or has nothing to change."""
+    """An immutable model with one data set. Methods that derive another return None if they cannot."""
 
     @property
     @abstractmethod
@@ -109,7 +109,7 @@ class Specimen(ABC):
         return next((node.name for node in nodes if name == node.name or name in dict(node.inner)), None)
 
     def opinions(self) -> dict[str, list[Data]]:
-        """The outputs by each reference that can run it."""
+        """The outputs that each reference gives for it, by the reference's name."""
         return {}
 
     def reference(self) -> str:

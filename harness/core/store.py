@@ -62,7 +62,7 @@ class Store:
         return key
 
     def fetch_file(self, key: str, into: Path) -> Path | None:
-        """A copy in the folder `into`, which another run's eviction cannot take away."""
+        """Copies a stored file into the folder `into`, where eviction cannot reach it. None on a miss."""
         stored, own = self.folder / key, into / key
         with suppress(OSError):
             if not own.exists():
@@ -130,7 +130,7 @@ class Store:
             total -= size
 
     def _publish(self, key: str, size: int, write: Callable[[Path], object]) -> None:
-        """A store that cannot be written is no reason to fail a case."""
+        """Writes an entry and renames it into place. Errors are ignored, since the store is only a cache."""
         if size > self._limit * _LARGEST_SHARE:
             return
         partial = self.folder / f"{uuid.uuid4().hex}.partial"
@@ -177,7 +177,7 @@ def keeping_in(store: Store | None) -> Iterator[None]:
 
 
 def reused(key: Callable[[], str], make: Callable[[], bytes]) -> bytes:
-    """Lets a case keep something slow to make. `key` gives a hex digest of all that `make` depends on."""
+    """Returns `make()`, cached in the run's store. `key` gives a hex digest of all that `make` depends on."""
     if (store := _run_store.get()) is None:
         return make()
     name = f"{key()}.export"

@@ -39,14 +39,14 @@ class ChangeGroup:
 
     @property
     def versions(self) -> list[tuple[str, str, str]]:
-        """Those that differ between the two nights, without the configs that are not in the group."""
+        """The versions that differ between the two nights, leaving out configs that are not in the group."""
         own = {f"{prefix}{config}" for _, config in self.keys for prefix in OF_A_CONFIG}
         changes = version_changes(self.before.versions, self.night.versions)
         return [change for change in changes if change[0] in own or not change[0].startswith(OF_A_CONFIG)]
 
 
 def group_changes(changes: Mapping[Key, Change], history: History) -> list[ChangeGroup]:
-    """Newest first, then the worst kind, then the largest group."""
+    """Groups changes by kind, night and cause: newest first, then the worst kind, then the largest."""
     members: dict[tuple[Kind, int, Cause | None], list[Key]] = defaultdict(list)
     for key, change in changes.items():
         cause = None if change.kind == Kind.REMOVED else change.cause
@@ -122,7 +122,7 @@ def _releases(result: Result, good: NightSummary, bad: NightSummary) -> list[str
 
 
 def _passing_peer(failure: Result, history: History) -> Result | None:
-    """The same case and frontend on a target with other flags, whose name starts like this one's."""
+    """A pass of the same case and frontend on a related target, such as llvm-cpu for llvm-cpu-o3."""
     own = history.configs.get(failure.config, {})
     for config, parts in sorted(history.configs.items()):
         shorter, longer = sorted(str(each.get("target", "")).partition(" ")[0] for each in (own, parts))

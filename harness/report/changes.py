@@ -33,7 +33,7 @@ class Change(NamedTuple):
 
     @property
     def cause(self) -> Cause:
-        """The failure that came, or else the state that went."""
+        """The new failure, or for a fix or a removal the earlier state."""
         return self.after if self.after and self.after.outcome.failed else self.before
 
 
@@ -44,7 +44,7 @@ class _Seen(NamedTuple):
 
 
 def kind_of(old: Cause, new: Cause) -> Kind | None:
-    """None where nothing changed, or one side did not get far enough to tell."""
+    """How a result changed between two nights. None if it did not, or one did not get far enough to tell."""
     if old.outcome.failed and new.outcome.failed:
         return Kind.CHANGED if old != new else None
     if new.outcome.failed and would_show(old, new):
@@ -55,14 +55,14 @@ def kind_of(old: Cause, new: Cause) -> Kind | None:
 
 
 def would_show(success: Cause, failure: Cause) -> bool:
-    """A case that was only compiled may have had the same fault, unseen."""
+    """Whether a successful night got far enough to have shown this failure. A compile alone may not have."""
     return success.outcome == Outcome.PASS or (
         success.outcome == Outcome.COMPILED and failure.stage not in (Stage.RUN, Stage.COMPARE)
     )
 
 
 def find_changes(history: History) -> dict[Key, Change]:
-    """Newest first, and within a night the worst first."""
+    """The latest change of each result: newest first, and within a night the worst first."""
     nights, order = len(history.nights), list(Kind)
     found = {
         key: change
@@ -97,7 +97,11 @@ def _latest_change(spans: Sequence[Span], nights: int) -> Change | None:
 
 
 def _flakiness(seen: Sequence[_Seen], nights: int) -> Change | None:
-    """Flaky: it last went back to an outcome that it had left, after one night or not for the first time."""
+    """The change if a result is flaky, else None.
+
+    It is flaky if it recently returned to an earlier outcome, either after a single night or repeatedly, and
+    has not since failed for `SETTLED_NIGHTS` in a row.
+    """
     stays = [list(group) for _, group in groupby(seen, lambda each: each.state.outcome)]
     if len(stays) < 3 or stays[-1][0].first < nights - FLAKY_NIGHTS:
         return None

@@ -12,7 +12,7 @@ UNEXPECTED = frozenset(verdict.value for verdict in Verdict if verdict.unexpecte
 
 
 def compared(results: Sequence[Result]) -> int:
-    """The results whose outputs met a reference's, and agreed or not."""
+    """How many results were compared with a reference: the passes and the mismatches."""
     return sum(result.outcome in (Outcome.PASS, Outcome.MISMATCH) for result in results)
 
 
@@ -21,7 +21,7 @@ def compared_sentence(results: Sequence[Result]) -> str:
 
 
 def as_expected(results: Sequence[Result], *, complete: bool) -> bool:
-    """Never of a run that is incomplete, was not judged, or only skipped its cases."""
+    """Whether the report may say "All as expected": the run is complete, judged, and not all skipped."""
     return (
         complete
         and all(result.verdict and result.verdict not in UNEXPECTED for result in results)

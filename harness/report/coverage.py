@@ -69,7 +69,7 @@ class Matrix:
 
 
 def scores_table(matrices: Sequence[Matrix], models_blocked: Mapping[tuple[str, str], int]) -> Table:
-    """The long form, for CSV: a spreadsheet would take "3/4" for a date. Models are by op and config."""
+    """A row for each op and config, for CSV, where a spreadsheet would take "3/4" for a date."""
     numbers = ("passed", "compiled", "cases", "failures of other ops", "failures", "models blocked")
     columns = [*map(Column, ("op", "opsets", "config")), *map(counts, numbers)]
     rows = [
@@ -83,7 +83,7 @@ def scores_table(matrices: Sequence[Matrix], models_blocked: Mapping[tuple[str, 
 
 
 def op_matrices(results: Iterable[Result]) -> list[Matrix]:
-    """One for ONNX and one for ATen, if they have cases. A failure counts only against its suspects."""
+    """The op tables for ONNX and ATen, if they have cases. A failure counts only against its suspects."""
     cases = [result for result in results if not result.variant and result.outcome != Outcome.SKIPPED]
     suspects = find_suspects(cases)
     onnx: list[_Use] = []
@@ -97,14 +97,14 @@ def op_matrices(results: Iterable[Result]) -> list[Matrix]:
 
 
 def variant_matrix(results: Sequence[Result]) -> Matrix:
-    """Only the suites that have variants count, so that the rows can be compared."""
+    """The table of variants. Only suites that have variants count, so that its rows can be compared."""
     suites = {result.suite for result in results if result.variant}
     ran = [result for result in results if result.suite in suites and result.outcome != Outcome.SKIPPED]
     return _matrix("Variants", "variant", [_Use(result.variant or AS_IT_IS, result) for result in ran], {})
 
 
 def _is_torch_op(op: str, result: Result) -> bool:
-    """Custom and higher-order ops go with the ATen ops: they have a namespace, and their case no opsets."""
+    """Whether an op belongs in the ATen table. PyTorch's other ops have a namespace, and no opsets."""
     namespaced = "." in op and not op.startswith(("ai.", "com."))
     return op.startswith("aten.") or (namespaced and not result.opsets)
 

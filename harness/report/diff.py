@@ -48,7 +48,7 @@ class Diff:
     compared: int = 0  # the results that both sides have, and neither skipped
 
     def tables(self) -> list[Table]:
-        """Those that have rows."""
+        """The tables that have rows."""
         pairs = {
             "Regressions": self.regressions,
             "Fixes": self.fixes,

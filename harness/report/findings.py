@@ -27,7 +27,10 @@ NEW, NEWLY_SKIPPED = "new case", "newly skipped"
 
 
 class Findings:
-    """`nights` come oldest first. The results are the last night's, and older ones where it has a gap."""
+    """The analysis of some nights, oldest first.
+
+    Its results are the last night's, with older ones in its gaps.
+    """
 
     def __init__(self, nights: Iterable[Night], out: Path) -> None:
         self.out = out
@@ -46,7 +49,7 @@ class Findings:
         self._find_changes()
 
     def _note(self, night: Night) -> Night:
-        """Takes what is needed of a night besides its history, as it passes by."""
+        """Records a night's measurements and model suites, and passes the night on."""
         self.trends.add(night)
         self.model_suites |= model_suites(night.runs)
         return night
@@ -121,7 +124,7 @@ class Findings:
         self._find_arrivals()
 
     def _find_arrivals(self) -> None:
-        """What is news of the last night, and yet neither a break nor a fix."""
+        """Finds the results that are new in the last night, or newly skipped."""
         self.news: dict[Key, str] = {}
         last = len(self.history.nights) - 1
         for key, result in self.latest.results.items() if last else ():

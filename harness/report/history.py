@@ -50,7 +50,7 @@ class NightSummary:
 
 
 class History:
-    """Memory grows with the number of changes, and not with the number of nights."""
+    """Each result's states over the nights. Memory grows with the changes, and not with the nights."""
 
     def __init__(self, nights: Iterable[Night]) -> None:
         self.nights: list[NightSummary] = []
@@ -96,7 +96,7 @@ class History:
         self._add_summary(night)
 
     def _add_absences(self, night: Night, origins: dict[Key, Origin]) -> set[Key]:
-        """Gives the results that the night lacks, and that are not removed."""
+        """Marks the results that the night lacks as removed or not run, and returns those not run."""
         absent = set(self.results).difference(night.results)
         removed = self._removed(night, absent, origins) if absent else set()
         for key in absent:
@@ -136,7 +136,7 @@ class History:
         return not own or own.get("frontend") != own.get("target")
 
     def pass_rates(self) -> dict[str, list[float | None]]:
-        """A series for each config, and for each suite if there are several, as their rates differ."""
+        """The pass rate of each night, for each config, and for each suite if there are several."""
         tallies: dict[tuple[str, str], list[Counter[Outcome]]]
         tallies = defaultdict(lambda: [Counter() for _ in self.nights])
         for number, night in enumerate(self.nights):
@@ -163,7 +163,10 @@ def versions_of(night: Night) -> dict[str, str]:
 
 
 def version_changes(before: dict[str, str], after: dict[str, str]) -> list[tuple[str, str, str]]:
-    """Name, old and new. A config that only one side ran is no change, nor is a side with no record."""
+    """The name, old and new value of each version that differs.
+
+    A config that only one side ran is left out. If a side recorded no versions, there are no changes.
+    """
     if not (any(before.values()) and any(after.values())):
         return []
     return [

@@ -13,7 +13,7 @@ from harness.xfail.expectations import describe_result
 
 
 def junit_xml(results: Sequence[Result], gaps: Sequence[str] = ()) -> str:
-    """`gaps` say why results may be missing. Each is a failed test, or a run cut short would look green."""
+    """The JUnit XML. Each of `gaps` becomes a failed test, so that an incomplete run does not look green."""
     groups: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         groups[f"{result.suite or 'paths'}.{result.config}"].append(result)

@@ -21,7 +21,7 @@ class Folder(NamedTuple):
 
 
 class Links:
-    """The files of a run outside the report's folder are brought into it, as hard links where possible."""
+    """Makes relative links to runs' files. Files outside the report's folder are hard-linked or copied in."""
 
     def __init__(self, out: Path) -> None:
         self._out = out.resolve()
@@ -42,7 +42,7 @@ class Links:
         return self._homes[run_folder]
 
     def folder(self, run_folder: Path, source: Path) -> Folder | None:
-        """None if it is not there, or not in the run's folder: a run may come from anywhere."""
+        """Links to a folder's files. None if it is missing or lies outside the run's folder."""
         if source not in self._folders:
             self._folders[source] = self._link(run_folder, source)
         return self._folders[source]

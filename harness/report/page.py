@@ -40,7 +40,7 @@ class View(NamedTuple):
 
 
 def _views(found: Findings) -> list[View]:
-    """The page opens on the first."""
+    """The tabs that have something to show. The page opens on the first."""
     views = [
         View("changes", "Changes", "changes.html", found.several_nights),
         View("totals", "Totals", "totals.html"),

@@ -42,7 +42,7 @@ def nights_table(nights: Sequence[NightSummary], rates: _Rates) -> Table:
 
 
 def chart(nights: Sequence[NightSummary], rates: _Rates) -> dict[str, object]:
-    """The axis starts at the tenth below the lowest rate."""
+    """The coordinates of the pass-rate chart. Its axis starts at the tenth below the lowest rate."""
     known = [rate for series in rates.values() for rate in series if rate is not None]
     floor = min(int(min(known, default=0) * 10), 9) / 10
 

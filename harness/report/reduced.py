@@ -37,7 +37,7 @@ class _Group:
 
 
 def read_reduced(run: Run) -> list[Reduced]:
-    """Raises UsageError for an index that cannot be used."""
+    """The reduced cases in a run's triage index. Raises UsageError if the index cannot be used."""
     path = run.folder / "triage" / "index.json"
     if not path.exists():
         return []

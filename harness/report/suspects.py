@@ -10,9 +10,10 @@ from harness.core.results import Outcome, Result, fault_of
 
 
 def find_suspects(op_cases: Sequence[Result]) -> dict[Key, frozenset[str]]:
-    """The ops that a failure names. Else, of those that pass no case alone, the ones that pass the fewest.
+    """For each failure, the ops that it counts against, which may be none.
 
-    That may be none. The evidence is the other cases of the same config and variant.
+    They are the ops that the failure names. Failing that, they are those of its ops that pass no one-op case
+    and have the fewest passes, on the same config and variant.
     """
     passes: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     alone: dict[tuple[str, str], set[str]] = defaultdict(set)

@@ -46,7 +46,7 @@ class Terminal:
         self.line(line, f"bold {style}")
 
     def table(self, table: Table, limit: int | None = None) -> None:
-        """Never breaks a cell: on a narrow screen, the first column becomes headings."""
+        """Prints a table without breaking a cell. On a narrow screen, the first column becomes headings."""
         body = [
             [
                 self._text(text.one_line(cell), _style(value))

@@ -12,12 +12,12 @@ from harness.report.table import Column, Table, counts
 
 
 def stable_id(*parts: str) -> str:
-    """A name for links, which depends on nothing else in the report, and so holds from night to night."""
+    """A short hash for links. It depends only on `parts`, so a link still works in a later report."""
     return hashlib.sha256("\0".join(parts).encode("utf-8", "backslashreplace")).hexdigest()[:10]
 
 
 def pass_rate(outcomes: Counter[Outcome]) -> float | None:
-    """Skipped cases count on neither side. One that was only compiled has not passed."""
+    """Passes over the results that were not skipped. `compiled` is not a pass."""
     ran = outcomes.total() - outcomes[Outcome.SKIPPED]
     return outcomes[Outcome.PASS] / ran if ran else None
 

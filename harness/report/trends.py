@@ -44,7 +44,10 @@ class Trends:
         self._nights.append((numbers, np.array(measures, dtype=np.float32).reshape(-1, len(MEASURES))))
 
     def for_page(self, keys: Sequence[Key]) -> dict[str, object]:
-        """`points` has each point's first and last night. A line's `data` has the points of each key."""
+        """The lines, encoded for the page.
+
+        `points` has each point's first and last night. A line's `data` has the points of each key.
+        """
         older = np.arange(max(len(self._nights) - RECENT, 0))
         periods = [list(part) for part in np.array_split(older, RECENT) if len(part)]
         periods += [[number] for number in range(len(older), len(self._nights))]

@@ -32,7 +32,10 @@ class CompileCache:
         return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
 
     def get(self, key: str, into: Path, *, shared: bool) -> Binary | Failure | None:
-        """What compiling alone gave, or with `shared` in a batch. The module is put in the folder `into`."""
+        """The cached module or error of a case compiled alone or, with `shared`, in a batch.
+
+        The module is put in the folder `into`.
+        """
         if (content := self._store.read(_entry_name(key, shared))) is None:
             return None
         entry = json.loads(content)
@@ -49,7 +52,7 @@ class CompileCache:
                 self._store.write(_entry_name(key, binary.shared), json.dumps(entry).encode())
 
     def put_failure(self, key: str, failure: Failure) -> None:
-        """Only a diagnosed error: a crash or a lack of memory may be this machine's bad moment."""
+        """Caches a compile error. Crashes and a lack of memory are not cached, as they may not recur."""
         if failure.diagnostics:
             self._store.write(
                 _entry_name(key, False), json.dumps({"diagnostics": failure.diagnostics}).encode()

@@ -30,7 +30,10 @@ _PIECE_BYTES = 32 << 20
 
 
 class Cluster:
-    """Use it as a context manager. `jobs`, `memory_limit` and the settings' budget hold for each worker."""
+    """A connection to a Dask cluster, as a context manager.
+
+    `jobs`, `memory_limit` and the settings' budget apply to each worker.
+    """
 
     def __init__(
         self,
@@ -59,7 +62,7 @@ class Cluster:
         self._client.close(timeout=CONNECT_SECONDS)
 
     def machines(self) -> list[Machine]:
-        """Those that are there now, and have our toolchain. Raises UsageError if none is to be expected."""
+        """The connected workers that have our toolchain. Raises UsageError if none is to be expected."""
         threads = self._threads()
         for address, worker in list(self._workers.items()):
             if address not in threads or worker.lost:
@@ -126,7 +129,7 @@ def _connect(address: str) -> Any:
 
 
 def _call(client: Any, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Outside the worker's task threads, which may all be busy."""
+    """Calls a function on one Dask worker, outside its task threads, which may all be busy."""
     try:
         return client.run(function, *arguments, workers=[address])[address]
     except (OSError, CancelledError) as error:
@@ -144,14 +147,17 @@ class _Worker(Machine):
         self._call(remote.open_session, replace(settings, jobs=slots))
 
     def close(self) -> None:
-        """Also ends whatever still runs there."""
+        """Closes the session on this worker, and ends whatever still runs there."""
         self.lost = True
         with suppress(Exception):
             if self._address in self._client.nthreads():
                 self._call(remote.close_session)
 
     def run(self, job: Job, memory: int) -> list[Evaluation]:
-        """A job's results count only once all of it has arrived, so none can come twice."""
+        """Sends a job's files, runs it and fetches its artifacts.
+
+        Results count only once all have arrived, so none can come twice.
+        """
         key = uuid.uuid4().hex
         try:
             for pieces in _in_pieces(sorted({file for task in job.tasks for file in files_of(task)})):
@@ -169,7 +175,7 @@ class _Worker(Machine):
         return _call(self._client, self._address, function, self._token, *arguments)
 
     def _answer(self, key: str, job: Job, memory: int) -> remote.Answer:
-        """The job is tied to this worker, since Dask would move it to one that has not been checked."""
+        """Submits the job to this worker alone, since others may not have been checked, and waits for it."""
         from distributed import KilledWorker
 
         arguments = (self._token, key, job, memory)
@@ -196,7 +202,7 @@ class _Worker(Machine):
 
 
 def _in_pieces(files: Sequence[Path]) -> Iterator[list[tuple[Path, bytes]]]:
-    """Small files share a message. One that cannot be read stays away, and its case reports that."""
+    """Packs files into messages of limited size. An unreadable file is left out, and its case reports it."""
     message: list[tuple[Path, bytes]] = []
     room = _PIECE_BYTES
     for path in files:

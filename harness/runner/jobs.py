@@ -59,7 +59,7 @@ def _memory_for(case: Case) -> float:
 
 
 def _chunks(tasks: Sequence[Task], batch: int, slots: int) -> list[list[Task]]:
-    """A chunk has one config, and holds either known failures or cases to batch."""
+    """Splits tasks into lists of one config each, with known failures apart from cases to batch."""
     groups: dict[tuple[Config, bool], list[Task]] = defaultdict(list)
     for task in tasks:
         groups[task.config, task.alone].append(task)

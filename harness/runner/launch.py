@@ -33,7 +33,7 @@ class Child:
     wait: Callable[[], int]  # for its exit code, negative for a signal; call it once
 
     def kill(self) -> None:
-        """With whatever it has started, such as a linker or the user's own compiler."""
+        """Kills the process and whatever it has started, such as a linker or the user's own compiler."""
         if hasattr(os, "killpg"):
             with suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
@@ -45,7 +45,7 @@ class Child:
 
 
 def _python(module: str, *arguments: str, **options: Any) -> subprocess.Popen[bytes]:
-    """In a process group of its own, so that Ctrl-C reaches only the controller."""
+    """Starts a module's `main` in a new process group, so that Ctrl-C reaches only the controller."""
     code = f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; from {module} import main; main()"
     command = [sys.executable, "-c", code, *arguments]
     return subprocess.Popen(command, process_group=0, env=os.environ | _ONE_THREAD, **options)
@@ -123,7 +123,10 @@ class Forker(Spawner):
         return "the process that starts them died"
 
     def close(self) -> None:
-        """Workers are killed first. The template may be deep in an import, so it gets little time."""
+        """Ends the template process, after the workers.
+
+        It gets one second, as it may be deep in an import.
+        """
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
         with suppress(subprocess.TimeoutExpired):

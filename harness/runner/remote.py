@@ -102,7 +102,7 @@ def close_session(token: str) -> None:
 
 
 def append_pieces(token: str, key: str, pieces: Sequence[tuple[Path, bytes]]) -> None:
-    """Files arrive in pieces, so that no message holds a whole model."""
+    """Appends received pieces to a job's files. Files come in pieces, so no message holds a whole model."""
     with _session(token).folder() as folder:
         for path, piece in pieces:
             file = _mirrored(folder / key, path)
@@ -134,7 +134,7 @@ def run_job(token: str, key: str, job: Job, memory: int) -> Answer:
 
 
 def take_piece(token: str, name: str, offset: int, size: int) -> bytes:
-    """Of an artifact, which goes once its end is read."""
+    """Reads a piece of an artifact, and deletes the file after its last piece."""
     with _session(token).folder() as folder:
         file = folder / "out" / name
         with file.open("rb") as stream:

@@ -32,7 +32,7 @@ class Machine(ABC):
 
     @abstractmethod
     def run(self, job: Job, memory: int) -> Iterable[Evaluation]:
-        """Stops what takes more than `memory`. Called from several threads. Raises MachineLost."""
+        """Runs a job within `memory` bytes. Called from several threads. Raises MachineLost."""
 
 
 @dataclass(eq=False)
@@ -46,7 +46,7 @@ class _Running:
 
 
 class Schedule:
-    """Gives exactly one evaluation for each task. `machines` is asked anew all the time."""
+    """Runs jobs, and gives exactly one evaluation for each task. It polls `machines`, which may change."""
 
     def __init__(self, machines: Callable[[], Sequence[Machine]], settings: Settings) -> None:
         self._machines, self._settings = machines, settings
@@ -78,7 +78,10 @@ class Schedule:
                 raise event
 
     def _goes_again(self, running: _Running, evaluation: Evaluation) -> bool:
-        """A case that met a limit may only have had too small a share of the machine."""
+        """Queues a case that ran out of time or memory for another try, and says whether it did.
+
+        The case may only have had too small a share of the machine.
+        """
         task, outcome = running.left[evaluation.result.case].pop(), evaluation.result.outcome
         again = Job([replace(task, alone=True)], math.inf, own_worker=True)
         if outcome == Outcome.OUT_OF_MEMORY and not running.has_most:
@@ -126,7 +129,7 @@ class Schedule:
             self._events.put((running, error))
 
     def _after_loss(self, running: _Running, lost: MachineLost) -> Iterator[Evaluation]:
-        """The tasks go on one by one, so that one which kills machines takes no others with it."""
+        """Requeues a lost machine's tasks singly, so that one which kills machines fails alone."""
         losses = running.job.losses + 1
         for task in (task for tasks in running.left.values() for task in tasks):
             if losses < _MOST_LOSSES:

@@ -55,5 +55,5 @@ class Settings:
     rerun_options: tuple[str, ...] = ()  # what `harness run` needs beside case and config, to reproduce
 
     def budget(self) -> int:
-        """Unless one is given, most of this machine's memory, and never less than one worker may have."""
+        """The memory for all workers. By default most of the machine's, and at least one worker's limit."""
         return self.memory_budget or max(usable_memory(), self.memory_limit)

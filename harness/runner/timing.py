@@ -10,7 +10,7 @@ _ENOUGH_SECONDS = 2.0
 
 
 def best_time(call: Callable[[], object]) -> float:
-    """The least of several calls, since whatever disturbs one can only add to its time."""
+    """The shortest time of several calls. Other load on the machine can only make a call slower."""
     times: list[float] = []
     while len(times) < _CALLS and sum(times) < _ENOUGH_SECONDS:
         start = time.perf_counter()

@@ -130,12 +130,16 @@ class Workers(Machine):
             tasks = list(left.values())
 
     def _may_be_a_victim(self, result: Result, worker: Worker) -> bool:
-        """A damaged heap can also show as an exception in PyTorch or onnxruntime."""
+        """Whether an error in loading or in the reference may come from an earlier case's heap damage."""
         early_error = result.outcome == Outcome.ERROR and result.stage in (Stage.LOAD, Stage.REFERENCE)
         return self._settings.confirm and early_error and worker.ran_wrong_code
 
     def _after_loss(self, task: Task, lost: WorkerLost, beyond_doubt: bool, memory: int) -> Evaluation:
-        """An earlier case may have damaged the worker, or the batch may be at fault."""
+        """The result of a task whose worker died.
+
+        Unless the cause is certain, it runs again in a fresh worker, since an earlier case or its batch may
+        be at fault.
+        """
         confirm = self._settings.confirm
         retried_later = confirm and lost.failure.outcome == Outcome.TIMEOUT
         if beyond_doubt or retried_later or (task.alone and not confirm):

@@ -19,7 +19,7 @@ DEFAULT_CHECKS = 200
 
 
 def bug_of(result: Result) -> Cause:
-    """What stays the same while a model is cut down around one fault."""
+    """The outcome, stage and signature that identify a failure while its model is cut down."""
     return Cause(result.outcome, result.stage, fault_of(result).signature)
 
 
@@ -64,7 +64,7 @@ class Checks:
         return list(self._others.values())
 
     def run(self, case: Case, label: str) -> Evaluation:
-        """Raises OutOfBudget, but never on the first check."""
+        """Compiles and runs one candidate, as one check. Raises OutOfBudget, but never on the first check."""
         if self.count and (self.count >= self._budget.checks or self.seconds >= self._budget.seconds):
             raise OutOfBudget
         self.count += 1
@@ -81,7 +81,7 @@ class Checks:
         return bug_of(result) == self.bug
 
     def list_other(self, other: OtherFailure, place: str = "") -> None:
-        """`place` tells apart failures that have one signature."""
+        """Records another failure with its smallest model. `place` separates those with one signature."""
         known = self._others.get((other.bug, place))
         if known is None or not known.nodes or 0 < len(other.nodes) < len(known.nodes):
             self._others[other.bug, place] = other

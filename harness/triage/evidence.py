@@ -28,7 +28,10 @@ def assign_blame(
     tolerance: Tolerance | None,
     rounding: str = "",
 ) -> Blame:
-    """`opinions` are the outputs by each reference. `rounding` is evidence from the search."""
+    """Decides who is at fault.
+
+    `opinions` are the outputs by each reference. `rounding` is evidence from the search.
+    """
 
     def agrees(outputs: Sequence[Data]) -> bool:
         wrong_numbers = failure.result.outcome == Outcome.MISMATCH and bool(failure.outputs)

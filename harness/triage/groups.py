@@ -26,7 +26,10 @@ class Group:
 
 
 def failure_groups(run: Run, out: Path, configs: Collection[str] = ()) -> list[Group]:
-    """Largest first, each with its simplest case. A case that could not be loaded has nothing to reduce."""
+    """A run's failures by cause, largest first, each with its simplest case.
+
+    Cases that never reached the toolchain are left out.
+    """
     chosen = (result for result in run.results if not configs or result.config in configs)
     causes = group_by_cause(filter(reached_toolchain, chosen))
     return [
@@ -40,7 +43,7 @@ def _simplicity(result: Result) -> tuple[int, str, str]:
 
 
 def write_index(run: Run, out: Path, groups: Sequence[Group]) -> None:
-    """A group links to its folder only if that shows the group's own failure."""
+    """Writes `index.json`. A group links to its folder only if that shows the group's own failure."""
     entries = []
     for group in groups:
         finding = group.finding

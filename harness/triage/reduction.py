@@ -17,7 +17,10 @@ _SHRINK_CHECKS = (2, 8)  # at least and at most
 
 
 def reduce(search: Search) -> None:
-    """Leaves the result in `search`, also when OutOfBudget or Ctrl-C ends it."""
+    """Runs every step of the reduction.
+
+    The best model so far stays in `search`, even if it is interrupted.
+    """
     _find_nodes(search)
     while any(search.attempt(inside, label) for label, inside in search.best.opened()):
         _find_nodes(search)

@@ -17,7 +17,7 @@ _MAX_SIZES = 10
 
 
 def shrink(search: Search, allowance: int) -> None:
-    """Spends at most `allowance` checks: on all axes at once, and then on one at a time."""
+    """Crops inputs and weights within `allowance` checks: all axes at once, and then one at a time."""
     end = search.checks.count + allowance
 
     def holds(axes: Sequence[_Axis], least: int) -> bool:
@@ -41,7 +41,7 @@ def _size(shapes: Mapping[str, Shape], axis: _Axis) -> int:
 
 
 def _axes(specimen: Specimen) -> list[_Axis]:
-    """The longest first."""
+    """The axes that can be cropped, the longest first."""
     shapes = specimen.shapes()
     axes = [(name, index) for name, shape in shapes.items() for index, size in enumerate(shape) if size > 1]
     return sorted(axes, key=lambda axis: -_size(shapes, axis))
@@ -61,7 +61,10 @@ def _smallest(search: Search, axes: Sequence[_Axis], least: int) -> Specimen:
 def _changes(
     shapes: Mapping[str, Shape], axis: _Axis, least: int, *, together_first: bool
 ) -> Iterator[dict[str, Shape]]:
-    """Axes of one size are often tied to each other, and an op's attributes often allow only divisors."""
+    """Yields smaller shapes to try for one axis, alone and with all axes of the same size.
+
+    Such axes are often tied to each other, and an op's attributes often allow only divisors of the size.
+    """
     old = _size(shapes, axis)
     alike = {(name, i) for name, shape in shapes.items() for i, size in enumerate(shape) if size == old}
     groups = [alike, {axis}][: len(alike)]
@@ -75,7 +78,10 @@ def _changes(
 
 
 def _anchors(search: Search) -> dict[Shape, Shape]:
-    """Where few elements are wrong the fault may lie in their values, which cropping then has to keep."""
+    """The position of each output's worst error.
+
+    Cropping keeps it, as the fault may lie in the values there.
+    """
     anchors = {}
     for got, want in compared(search.failing.evaluation):
         if isinstance(got, np.ndarray) and isinstance(want, np.ndarray) and got.shape == want.shape:

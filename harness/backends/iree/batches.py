@@ -19,7 +19,10 @@ def batch_symbol(position: int, name: str) -> str:
 
 
 def positions_blamed(log: str) -> list[int]:
-    """The members of a batch that an error or an IR dump is about alone. Outer passes dump them all."""
+    """The positions in a batch that the compiler's log blames.
+
+    An error or IR dump that names several members blames none, since outer passes dump them all.
+    """
     named = [set(_BATCH_SYMBOL.findall(part)) for part in _LOG_PART.split(log)]
     return sorted({int(position) for part in named if len(part) == 1 for position in part})
 

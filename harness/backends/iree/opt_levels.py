@@ -21,7 +21,10 @@ class _Section:
 
 
 def opened(program: str, flag: str, before: str) -> list[list[str]]:
-    """What changes from the level `before` to that of `flag`: as options, and as pipelines' levels."""
+    """Spells out the change from optimisation level `before` to that of `flag`.
+
+    It gives a list of single options, and a coarser list of the pipelines' own levels.
+    """
     name, _, level = flag.partition("=")
     if not (re.fullmatch(r"O\d", level) and re.fullmatch(r"O\d", before)):
         return []

@@ -18,7 +18,7 @@ _COMPILER, _RUNTIME = "iree-base-compiler", "iree-base-runtime"
 
 
 def between(first: str, last: str) -> list[str]:
-    """From `first` to `last`, in that direction. Nightly builds count only if one of the two is one."""
+    """The published releases from `first` to `last`. Nightly builds are included only if an end is one."""
     try:
         ends = [Version(first), Version(last)]
     except InvalidVersion as error:
@@ -59,7 +59,7 @@ def programs(release: str) -> tuple[Path, Path]:
 
 
 def _pip(*words: str) -> str:
-    """pip's own settings choose the index. Constraints are left out, as they pin the current release."""
+    """Runs pip on the user's own index, without constraints, which would pin the current release."""
     environment = {name: value for name, value in os.environ.items() if name != "PIP_CONSTRAINT"}
     command = [sys.executable, "-m", "pip", "--disable-pip-version-check", *words]
     done = subprocess.run(

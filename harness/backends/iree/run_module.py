@@ -21,7 +21,7 @@ _COMPLEX = {"cf64": "complex<f32>", "cf128": "complex<f64>"}
 
 
 def call(command: Sequence[str], folder: Path) -> list[np.ndarray]:
-    """The results of a command that has its inputs. It runs twice, as no output has both types and bits."""
+    """Runs `iree-run-module` and returns its results: once to learn their types, once to get their bytes."""
     results = _RESULT.findall(run([*command, "--output_max_element_count=0"]).stdout)
     files = [folder / f"output_{number}.bin" for number in range(len(results))]
     dtypes = [DTYPES.get(_COMPLEX.get(element, element)) for _, _, element in results]
@@ -38,7 +38,7 @@ def call(command: Sequence[str], folder: Path) -> list[np.ndarray]:
 
 
 def run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
-    """Raises Failure."""
+    """Runs a command, and raises Failure if it crashes or exits with an error."""
     # As in a worker, glibc fills new memory with a pattern, so that reading it unwritten shows.
     environment = os.environ | {"MALLOC_PERTURB_": "165"}
     done = subprocess.run(

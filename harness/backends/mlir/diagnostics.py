@@ -23,7 +23,10 @@ _QUOTED_NAME = re.compile(r'"((?:[^"\\]|\\.)+)"')
 
 
 def compile_failure(log: str, ir_left: str = "") -> Failure:
-    """Reads MLIR's diagnostics, as printed with `--mlir-print-ir-after-failure` or else with `ir_left`."""
+    """Turns a compiler's log into a Failure.
+
+    `ir_left` is the IR after the failure, for a log that was written without `--mlir-print-ir-after-failure`.
+    """
     failed = _FAILED_PASS.search(log)
     diagnostics = log[: failed.start()] if failed else log
     error = _ERROR_LINE.search(diagnostics) or _ERROR_LINE.search(log)

@@ -18,7 +18,7 @@ _NODE = re.compile(r'\b(?:node name|Name): (\S+?)[,:)]*(?=\s|$)|error: "([^"\n]+
 
 
 def import_onnx(model: OnnxModel, importer: ModuleType, context: Any, opset_version: int = 0) -> Any:
-    """Gives a module op in the torch dialect. IREE and torch-mlir each ship a copy of `importer`."""
+    """Imports a model into the torch dialect with `importer`, which is IREE's copy or torch-mlir's."""
     try:
         info = importer.ModelInfo(_with_shapes(model, opset_version))
         module = info.create_module(context=context).operation

@@ -87,7 +87,10 @@ def _grouped(
     new: int | None = None,
     **attributes: Any,
 ) -> Row:
-    """`lengths` are those of the samples after this step, and `room` is that of the cache before it."""
+    """A GroupQueryAttention case.
+
+    `lengths` are the samples' after this step; `room` is the cache's before.
+    """
     batch = len(lengths)
     past = attributes.pop("past", several(2, batch, 2, room, 16) if room else [None, None])
     qkv = [floats(batch, steps, 64), *several(2, batch, steps if new is None else new, 32)]

@@ -47,7 +47,7 @@ def scales(*shape: int, size: float = 0.02) -> Fixed:
 
 
 def codes(*shape: int, dtype: type = np.uint8, seed: int = 0, limit: int = 256) -> np.ndarray:
-    """So many different integers, around zero if they have a sign."""
+    """Seeded integers from `limit` possible values, centred on zero for int8."""
     drawn = np.random.default_rng([seed, *shape]).integers(0, limit, shape)
     return np.asarray(drawn - (limit // 2 if dtype == np.int8 else 0), dtype)
 

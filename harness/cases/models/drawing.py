@@ -19,7 +19,7 @@ def draw(
     sizes: Mapping[str, int],
     seed: tuple[int, ...],
 ) -> np.ndarray:
-    """The seed takes in the name, so that adding an input leaves the others as they were."""
+    """Generates one input. Its name is part of the seed, so adding an input does not change the others."""
     rng = np.random.default_rng([*seed, *name.encode()])
     if spec.mask:
         return _mask(shape, rng).astype(dtype)
@@ -35,7 +35,7 @@ def draw(
 
 
 def _mask(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """As a tokenizer pads a batch: one row is full, and the others are shorter."""
+    """An attention mask as a tokenizer makes it: one row is full, and the others are padded."""
     if math.prod(shape) <= 1 or shape[-1] == 1:
         return np.ones(shape, bool)
     lengths = rng.integers((shape[-1] + 1) // 2, shape[-1], (*shape[:-1], 1))

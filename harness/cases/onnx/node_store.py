@@ -35,7 +35,7 @@ def record(group: str, name: str) -> Record:
 
 
 def _key(group: str, name: str) -> str:
-    """Some names differ only in letter case, which some file systems ignore."""
+    """A case's key in the store. The checksum separates names that differ only in letter case."""
     return f"{group}.{name}.{zlib.crc32(name.encode()):08x}"
 
 
@@ -50,7 +50,10 @@ def _read(key: str) -> bytes:
 
 
 def _build() -> None:
-    """onnx builds its cases on import, from global random and hash state."""
+    """Builds and stores onnx's cases.
+
+    They depend on global random and hash state, so this has a process of its own.
+    """
     import random
     import warnings
 

@@ -95,7 +95,7 @@ def _stored_model(group: str, name: str) -> onnx.ModelProto:
 
 
 def _own_tolerance(model: onnx.ModelProto, rtol: float, atol: float) -> Tolerance:
-    """onnx's runner allows bfloat16 two units in the last place, as its usual rtol is less than one."""
+    """A case's tolerance as onnx's runner applies it: bfloat16 gets two units in the last place."""
     from onnx import TensorProto
 
     outputs = {value.type.tensor_type.elem_type for value in model.graph.output}

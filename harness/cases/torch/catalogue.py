@@ -25,7 +25,7 @@ def require_torch() -> str:
 
 
 def catalogue(kind: str, dtypes: Sequence[str]) -> dict[str, Entries]:
-    """By dtype. `kind` is "opinfo", "backward" or "moduleinfo"."""
+    """The entries and samples of a database, by dtype. `kind` is "opinfo", "backward" or "moduleinfo"."""
     keys = [f"{kind}.{dtype}" for dtype in dtypes]
     found = store().written_by(keys, "harness.cases.torch.survey", "listing PyTorch's test samples")
     return dict(zip(dtypes, map(json.loads, found), strict=True))

@@ -61,7 +61,7 @@ def _over_tensors(function: Callable[..., Any], arguments: Arguments) -> Callabl
 
 
 def _redrawn(first: Inputs, draw: Callable[[int], Sequence[torch.Tensor]]) -> Iterator[Inputs]:
-    """The same sample under other seeds. Samples with fixed values get theirs varied."""
+    """Yields candidates for a second data set: the sample under other seeds, then variations of it."""
     for number in (1, 2):
         try:
             arrays = [to_array(tensor) for tensor in draw(number)]
@@ -181,7 +181,7 @@ def _load_module(entry: str, dtype: torch.dtype, name: str) -> Subject:
 
 
 def _vary_constants(module: torch.nn.Module) -> None:
-    """Norm layers start with weights of 1 and biases of 0, which a lowering could drop unnoticed."""
+    """Randomises weights that hold one value, such as a norm's ones, so that dropping them shows."""
     for tensor in module.state_dict().values():
         if tensor.is_floating_point() and tensor.numel() and bool((tensor == tensor.flatten()[0]).all()):
             tensor.add_(torch.rand(tensor.shape) / 2)

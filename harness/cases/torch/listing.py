@@ -72,7 +72,7 @@ def database_source(source: Source) -> list[Case]:
 
 
 def _sample_counts(source: Source, table: dict[str, int]) -> dict[str, int | None]:
-    """By dtype, after `--set dtypes=` and `--set samples=`. None stands for all."""
+    """How many samples to take for each dtype, after `--set dtypes=` and `samples=`. None means all."""
     settings = source.options.settings
     for key in settings:
         if key not in _SETTINGS and (hint := suggest(key, _SETTINGS)):

@@ -114,7 +114,10 @@ def _eigh(_inputs: Arrays, outputs: Arrays) -> tuple[list[np.ndarray], list[np.n
 
 
 def _eigenvalues(_inputs: Arrays, outputs: Arrays) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """In any order. Sorting whole numbers would let rounding swap the members of a conjugate pair."""
+    """Sorted projections of the eigenvalues, so that their order does not matter.
+
+    Sorting the complex numbers themselves would let rounding swap the members of a conjugate pair.
+    """
     w = outputs[0]
     return [np.sort(part, axis=-1) for part in (w.real, w.imag, w.real + w.imag, w.real - w.imag)], []
 

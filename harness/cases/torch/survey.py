@@ -23,7 +23,7 @@ _LARGE = 20_000  # elements
 
 @dataclass(frozen=True)
 class Profile:
-    """What PyTorch alone tells of a sample. No compiler has a say, so the choice cannot favour passes."""
+    """The facts by which a sample is ranked. They come from PyTorch alone, so they cannot favour passes."""
 
     name: str
     traits: frozenset[str]
@@ -40,7 +40,7 @@ def profile(name: str, arguments: Any, dullness: int = 0) -> Profile:
 
 
 def _dullness(info: Any, sample: Any) -> int:
-    """How little the first result can show: it is missing, empty, one value repeated, or just the input."""
+    """A penalty for a sample whose first result is missing, empty, constant or equal to its input."""
     try:
         with seeded(0):
             args, kwargs = fresh(((sample.input, *sample.args), sample.kwargs))
@@ -73,7 +73,7 @@ def _trait(leaf: Any) -> str:
 
 
 def rank(profiles: list[Profile]) -> list[str]:
-    """The least degenerate samples first; among those, each adds the most new traits."""
+    """Orders samples by their penalty, and then by how many new traits each adds."""
     left, order, seen = list(profiles), list[str](), set[str]()
     while left and len(order) < _RANKED:
         best = min(left, key=lambda sample: (sample.penalty, -len(sample.traits - seen), -sample.size))

@@ -62,7 +62,10 @@ class PlainTensors:
 
 
 def _as_declared(array: np.ndarray, text: str) -> np.ndarray:
-    """At run time, integers have no sign, and numbers and indices have the width that the runtime likes."""
+    """Converts a result to its declared type.
+
+    The runtime drops signs, and picks its own width for scalars and indices.
+    """
     plain, declared, dtype = np.asarray(array), value_type(text), dtype_of(text)
     if declared and (declared.scalar or text.endswith("index>")):
         return plain.astype(declared.dtype)

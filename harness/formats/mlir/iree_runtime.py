@@ -20,7 +20,7 @@ from harness.formats.mlir.convention import Scalar
 
 
 def _hal_name(mlir_name: str) -> str:
-    """Such as SINT_8 for si8, and FLOAT_8_E4M3_FN for f8E4M3FN."""
+    """IREE's name for an MLIR element type, such as SINT_8 for si8 and FLOAT_8_E4M3_FN for f8E4M3FN."""
     dtype = BY_MLIR_NAME[mlir_name]
     if dtype.is_integer:
         return f"{mlir_name.partition('i')[0]}int_{dtype.bits}".upper()
@@ -48,7 +48,7 @@ def absent_device(uri: str) -> str:
 def load(
     binary: Binary, device_uri: str, parameters: Sequence[tuple[str, Path]] = ()
 ) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
-    """`parameters` are archives, each with its scope."""
+    """Loads a compiled module as a function on arrays. `parameters` are archives, each with its scope."""
     device = rt.get_device(device_uri)
     try:
         module = rt.VmModule.mmap(_instance(), str(binary.path))
@@ -118,7 +118,10 @@ def _to_host(value: Any, device: Any) -> np.ndarray:
 
 
 def _mappable(buffer: Any, device: Any) -> Any:
-    """`DeviceArray.to_host` would copy into a numpy array, which is not aligned as Vulkan demands."""
+    """The buffer, or a copy that the host can map.
+
+    `DeviceArray.to_host` does not align its copy as Vulkan demands.
+    """
     visible = buffer.memory_type() & int(rt.MemoryType.HOST_VISIBLE)
     if visible and buffer.allowed_usage() & int(rt.BufferUsage.MAPPING_SCOPED):
         return buffer

@@ -12,7 +12,10 @@ FALSE_ALARM = 1e-6
 
 
 def implausible_count(hits: int, trials: int, chance: float, tests: int = 1) -> bool:
-    """By the Chernoff bound, which also holds where `chance` is the mean of unequal chances."""
+    """Whether `hits` in `trials` is too unlikely at this `chance`.
+
+    It uses the Chernoff bound, which also holds where `chance` is the mean of unequal chances.
+    """
     surprise = 0.0
     for seen, expected in ((hits, trials * chance), (trials - hits, trials * (1 - chance))):
         if seen and expected <= 0:
@@ -34,7 +37,10 @@ def check_coin_flips(flips: np.ndarray, chances: np.ndarray) -> str | None:
 
 
 def check_continuous(draws: np.ndarray, cdf: Callable[[np.ndarray], np.ndarray], slack: float) -> str | None:
-    """By the Dvoretzky-Kiefer-Wolfowitz bound. `slack` allows for rounding to the element type."""
+    """Tests draws against a CDF by the Dvoretzky-Kiefer-Wolfowitz bound.
+
+    `slack` allows for rounding to the element type.
+    """
     if not np.isfinite(draws).all():
         return "holds NaN or an infinity"
     if draws.size >= 4 and (draws == draws.flat[0]).all():

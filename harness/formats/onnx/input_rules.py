@@ -41,7 +41,10 @@ class Use:
         return self.shapes.get(self.node.output[0], [])
 
     def operand(self, position: int) -> list[int]:
-        """An unknown size counts as 1, which makes any index valid."""
+        """The shape of another input of the node.
+
+        An unknown size counts as 1, which keeps any index valid.
+        """
         return [1 if dim is None else dim for dim in self.shapes.get(self.node.input[position], [])]
 
     def extent(self, attribute: str = "axis", default: int = 0) -> int:
@@ -69,7 +72,7 @@ def _reshape(use: Use) -> list[int]:
 
 
 def _dropped_axes(longer: Shape, shorter: Shape, count: int) -> list[int]:
-    """Axes of `longer` without which it is `shorter`."""
+    """The `count` axes that have to be removed from `longer` to give `shorter`."""
     axes, rest = [], list(shorter)
     for axis, dim in enumerate(longer):
         if rest and (rest[0] == dim or (None in (rest[0], dim) and dim != 1)):
@@ -136,7 +139,7 @@ def _roi_or_scales(use: Use) -> Any:
 
 
 def _distinct_along_axis(use: Use) -> np.ndarray:
-    """Scatters are defined only where no two updates meet."""
+    """Scatter indices that do not repeat along the axis, since ONNX leaves repeats undefined."""
     axis = graphs.attribute(use.node, "axis", 0)
     shape = list(use.shape)
     shape[axis] = use.extent()

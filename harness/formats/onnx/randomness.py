@@ -145,7 +145,10 @@ class _Checker:
         return None
 
     def certain_flips(self, data: DataSet) -> list[DataSet]:
-        """Chances of 0 and 1, because a few flips at middling chances cannot rule out a constant."""
+        """More data sets, with probabilities of 0 and 1.
+
+        A few flips at other ones cannot expose a constant.
+        """
         flips = self.coin_flips(self.outputs[0])
         if not flips or self.inputs != [flips[0]]:
             return []
@@ -154,7 +157,7 @@ class _Checker:
         return [DataSet([np.asarray(p).astype(chances.dtype)], data.expected) for p in (pattern, ~pattern)]
 
     def check_by_sampling(self, index: int, inputs: Sequence[Data], draws: np.ndarray) -> str | None:
-        """For what is computed from random values: many runs of onnxruntime, which draws afresh each time."""
+        """Checks an output that is computed from random values against many runs of onnxruntime."""
         proto = graphs.copied(self.model.proto)
         for seed, node in enumerate(random_nodes(proto)):
             if graphs.attribute(node, "seed") is None:

@@ -20,7 +20,7 @@ LFS_MESSAGE = "is a Git LFS pointer, not the file itself; run `git lfs pull`"
 
 
 def to_data(value: Any) -> Data:
-    """From the forms that onnx's tests and the references use: protos, scalars, lists and maps."""
+    """Converts a proto, scalar, list or map, as onnx's tests and the references give them, to `Data`."""
     if value is None:
         return None
     if isinstance(value := without_maps(value), list | tuple):
@@ -29,7 +29,7 @@ def to_data(value: Any) -> Data:
 
 
 def to_feed(value: Data, declared: onnx.ValueInfoProto) -> Any:
-    """As onnxruntime and `onnx.reference` take it, which is a dict for a map."""
+    """Converts `Data` to what onnxruntime and `onnx.reference` take. Only a map changes, to a dict."""
     if declared.type.HasField("map_type") and isinstance(value, list):
         return dict(zip(*(column.tolist() for column in value), strict=True))
     return value

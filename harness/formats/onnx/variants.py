@@ -74,7 +74,10 @@ def _dynamic(original: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _constant(subject: Subject, original: OnnxModel) -> Subject:
-    """Takes the first data set's values, and so keeps only the data sets that share them."""
+    """Turns shape-like inputs into constants, with the first data set's values.
+
+    Data sets with other values are dropped.
+    """
     model = graphs.copied(original.proto)
     names = [value.name for value in graphs.runtime_inputs(model.graph)]
     first = subject.data_sets[0].inputs

@@ -27,7 +27,7 @@ def words_for(
 
 
 def keys_for(graph: onnx.GraphProto, value: onnx.ValueInfoProto) -> np.ndarray:
-    """Keys for a map: every other one of those that it is searched for."""
+    """Keys for a generated map: every second one of the keys that the model looks up in it."""
     strings = value.type.map_type.key_type == onnx.TensorProto.STRING
     readers = (node for node in graph.node if value.name in node.input)
     keys = [
@@ -45,7 +45,10 @@ def _listed(node: onnx.NodeProto) -> list[Any]:
 def _lists_by_column(
     graph: onnx.GraphProto, name: str, width: int
 ) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
-    """All the words that each column meets, and those of a node that fails on any other."""
+    """For each input column, the words that nodes compare it with.
+
+    The second table has only the lists of nodes that fail on an unknown word.
+    """
     stored = {tensor.name: tensor for tensor in graph.initializer}
     columns = {name: list(range(width))}
     known: dict[int, list[str]] = defaultdict(list)

@@ -50,7 +50,7 @@ def load_definition(path: Path, definition: str, name: str, seed: int = 0) -> Su
 
 @cache
 def _import(path: Path, _modified: int) -> tuple[ModuleType, list[Any]]:
-    """The module, and PyTorch's switches as it sets them. They hold for its own cases, and for no others."""
+    """Imports a case file. Also returns the PyTorch switches that it sets, which apply to its cases only."""
     name = f"harness_case_{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None

@@ -134,7 +134,7 @@ class _Watch:
 
 
 def _tied_to(names: set[str], tensors: dict[str, torch.Tensor]) -> set[str]:
-    """A tensor that a module holds under several names is written to under all of them."""
+    """These names, and the other names under which the module holds the same tensors."""
     written = [tensors[name] for name in names & tensors.keys()]
     return {name for name, x in tensors.items() if any(map(x.is_set_to, written))}
 
@@ -144,7 +144,7 @@ def _is_size(value: Any) -> bool:
 
 
 def _like(example: Any, array: np.ndarray) -> Any:
-    """The array as an argument. The graph's views hold only for the strides that it was exported with."""
+    """Converts an array to an argument, with the strides that the program was exported with."""
     if not isinstance(example, torch.Tensor):
         return array.item()
     return laid_out_like(example, to_tensor(array))

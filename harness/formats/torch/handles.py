@@ -128,7 +128,7 @@ class TorchFormat(Format):
         return [routed(ArchiveCase(id=id, path=path, options=options), options)]
 
     def companions(self, path: Path) -> list[Path]:
-        """A Python file may import those beside it, and TorchScript's inputs are in a `.npz` file."""
+        """The other files that a case needs: a Python file's neighbours, or TorchScript's `.npz` inputs."""
         if path.suffix.lower() == ".py":
             return list(path.parent.glob("*.py"))
         return [file for file in [path.with_suffix(".npz")] if file.is_file()]

@@ -19,7 +19,7 @@ _MOST_LEVELS = 16  # an element with no more distinct values than this is taken 
 
 
 def distribution_check(run: Run, inputs: Sequence[Any], tolerance: Tolerance | None) -> PropertyCheck | None:
-    """None if the seed makes no difference, as for dropout with probability 0 or 1."""
+    """A check for a case's random outputs. None if the seed has no effect, as in dropout with p=0."""
     first = [output.tobytes() for output in run(inputs, 0)]
     if all([output.tobytes() for output in run(inputs, seed)] == first for seed in range(1, 30)):
         return None
@@ -67,7 +67,10 @@ def _real(arrays: np.ndarray) -> np.ndarray:
 
 
 def _impossible_value(values: np.ndarray, table: np.ndarray, slack: float) -> str | None:
-    """Dropout gives an element one of two values, `randint` one of a few, `exponential` none below zero."""
+    """Describes a value that PyTorch never gives, if there is one.
+
+    Dropout gives an element one of two values, `randint` one of a few, and `exponential` none below zero.
+    """
     if table.min() >= 0 > values.min() and table.min() < table.std():
         return f"{values.min():g} is negative, and PyTorch's values never are"
     levels = 1 + np.count_nonzero(np.diff(np.sort(table, axis=0), axis=0), axis=0)
@@ -104,7 +107,7 @@ def _statistics(row: np.ndarray, others: np.ndarray, slack: float) -> dict[str, 
     near = slack * (np.abs(row) + 0.1)
 
     def ranks(values: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """From -1, below all of them, to 1."""
+        """Where each value lies among its draws: from -1, below all of them, to 1, above all of them."""
         return (among < values - near).mean(axis=0) - (among > values + near).mean(axis=0)
 
     signed = ranks(row, others)

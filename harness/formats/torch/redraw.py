@@ -29,7 +29,7 @@ def _is_sorted(x: np.ndarray) -> bool:
 
 
 def _scale_each(x: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """Keeps signs, zeros, infinities, upper bounds, order and symmetry, on which ops may rely."""
+    """Scales each element at random, keeping signs, zeros, infinities, upper bounds, order and symmetry."""
     factors = generator.uniform(0.6, 1.0, x.shape)
     if x.ndim >= 2 and np.array_equal(x, np.swapaxes(x, -1, -2).conj()):
         factors = (factors + np.swapaxes(factors, -1, -2)) / 2
@@ -39,12 +39,12 @@ def _scale_each(x: np.ndarray, generator: np.random.Generator) -> np.ndarray:
 
 
 def _rotate(x: np.ndarray) -> np.ndarray:
-    """Indices stay in range and distinct. Sorted integers may be offsets, and stay as they are."""
+    """Rolls integers along the last axis, so indices stay valid. Sorted ones may be offsets, and are kept."""
     return x if x.ndim == 0 or (_is_sorted(x) and x.dtype.kind != "b") else np.roll(x, 1, axis=-1)
 
 
 def _nudge(x: np.ndarray) -> np.ndarray:
-    """A lone flag flips, and a lone integer moves towards zero without reaching it."""
+    """Flips a single flag, or moves a single integer one step towards zero without reaching it."""
     if x.size != 1:
         return x
     return np.asarray(~x if x.dtype.kind == "b" else np.where(abs(x) > 1, x - np.sign(x), x), x.dtype)

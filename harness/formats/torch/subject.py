@@ -25,7 +25,10 @@ def torch_subject(
     tolerance: Tolerance | None = None,
     find_check: Callable[[list[Inputs]], PropertyCheck | None] = lambda _: None,
 ) -> Subject:
-    """The first of `redrawn` that differs from `inputs`, and that PyTorch accepts, is a second data set."""
+    """Builds a PyTorch case's Subject.
+
+    The first of `redrawn` that differs from `inputs`, and that PyTorch accepts, is a second data set.
+    """
     program.example_inputs = None  # a lowering must not see input values
     runs = [(inputs, _try(eager, inputs))]
     if runs[0][1] is not None:
@@ -37,7 +40,7 @@ def torch_subject(
     unused = [(arrays, outputs) for arrays, outputs in runs if outputs is not None]
 
     def reference(given: Sequence) -> Inputs:
-        """Each run above is handed out once, so that a later call, which may be timed, is a real one."""
+        """Runs eager. A result computed while loading is reused once, so that later calls can be timed."""
         if unused and not _differ(unused[0][0], given):
             return unused.pop(0)[1]
         return eager(given)
@@ -56,7 +59,10 @@ def torch_subject(
 
 
 def _try(eager: Eager, inputs: Inputs) -> Inputs | None:
-    """On the first set, the reference meets the same error again, and the pipeline reports it."""
+    """Runs eager, and gives None if it raises.
+
+    The reference stage reports that error for the first data set.
+    """
     try:
         return eager(inputs)
     except Exception:

@@ -62,7 +62,7 @@ def training_subject(
     state: dict[str, Tensors] = {name: {} for name in weights}
 
     def advance(next_batch: Arguments) -> list[Any]:
-        """After a step the optimizer's state exists, and is not all zeros."""
+        """Takes one eager step, so that the optimizer has a state, and returns the inputs of the next."""
         with seeded(0):
             trainer.step(weights, buffers, state, fresh(batch), tracing=False)
         return fresh(pytree.tree_leaves((weights, buffers, state, next_batch)))
@@ -78,7 +78,7 @@ def training_subject(
         return trainer.step(weights, buffers, state, batch, tracing)
 
     def redrawn() -> Iterator[Inputs]:
-        """The next step, so that weights and step count differ too."""
+        """Yields second data sets from the next step, so that the weights and the step count differ too."""
         later = [to_array(x) for x in advance(second_batch or batch) if isinstance(x, torch.Tensor)]
         start = len(later) - sum(isinstance(leaf, torch.Tensor) for leaf in pytree.tree_leaves(batch))
         if second_batch is None:

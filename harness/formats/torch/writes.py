@@ -39,7 +39,7 @@ def _written_by_op(node: Node, schema: Any) -> list[Node]:
 
 
 def _written_by_graphs(node: Node, module: GraphModule) -> Iterator[Node]:
-    """The last arguments of a branch or a loop are the last ones of its graphs."""
+    """The arguments of a branch or a loop that its graphs write to, matched from the last one."""
     graphs = dict(module.named_children())
     for source in node.all_input_nodes:
         graph = graphs.get(source.target) if source.op == "get_attr" else None

@@ -24,7 +24,10 @@ class Body(NamedTuple):
 
 
 def bodies_of(outer: Parts, typed: onnx.NodeProto) -> Iterator[Body]:
-    """`outer` holds one node with bodies, and `typed` is that node after shape inference."""
+    """Yields each body of an If, Loop or Scan as a model of its own.
+
+    `outer` holds one node with bodies, and `typed` is that node after shape inference.
+    """
     (node,) = outer.nodes
     inside = {a.name: a.g for a in typed.attribute if a.HasField("g")}
     op = graphs.op_name(node)
@@ -109,7 +112,11 @@ def removable(node: onnx.NodeProto, parts: Parts) -> list[str]:
 
 
 def thinned(parts: Parts, bodies: Iterable[Body], names: Collection[str]) -> Parts | None:
-    """Each named node hands on an input of the same shape, or else its first result, as a new model input."""
+    """Removes the named nodes from their bodies.
+
+    Each is replaced by one of its inputs of the same shape, or else by a new model input that holds its first
+    result.
+    """
     feeds, declared = dict(parts.feeds), dict(parts.types)
     stand_ins: dict[str, list[onnx.NodeProto]] = {}
     for body in bodies:
@@ -146,7 +153,7 @@ def _alike(one: Data, other: Data) -> bool:
 
 
 def _refill(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:
-    """Gives a body these nodes, less the Identities between them and whatever is no longer used."""
+    """Replaces a body's nodes with these, leaving out Identities and whatever is no longer used."""
     sources: dict[str, str] = {}
     for node in nodes:
         node.input[:] = [sources.get(name, name) for name in node.input]

@@ -45,7 +45,10 @@ def reads(node: onnx.NodeProto) -> list[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class Parts:
-    """What the nodes do not read is left out of the model, so the mappings may hold more."""
+    """The pieces of an ONNX model.
+
+    The mappings may hold values that no node reads, which `model` leaves out.
+    """
 
     source: onnx.ModelProto  # for its opsets and functions
     path: Path | None  # beside which external data lies
@@ -103,7 +106,10 @@ class Parts:
         return next(iter(self.answers(names)), None)
 
     def model(self, results: Mapping[str, Data], bare: Sequence[str] | None = None) -> onnx.ModelProto | None:
-        """`results` are node outputs that the types must fit. With `bare`, those are the outputs, untyped."""
+        """Builds the model, with types that fit the node outputs in `results`.
+
+        With `bare`, its outputs are those names, with no types.
+        """
         known, symbols = {**self.feeds, **results}, dict[str, int]()
 
         def type_of(name: str) -> onnx.TypeProto | None:

@@ -19,7 +19,7 @@ _SIZE_ATTRIBUTES = ("group", "hidden_size", "split")
 
 
 def frozen(parts: Parts) -> Parts | None:
-    """Inputs that hold sizes become constants too, or the outputs would stay dynamic."""
+    """Makes all dimensions static, and inputs that hold sizes constant. None if all are static already."""
     arrays = {name: value for name, value in parts.feeds.items() if isinstance(value, np.ndarray)}
     if all(types.is_static(parts.types.get(name)) for name in arrays):
         return None
@@ -65,7 +65,7 @@ def _holds_sizes(dtype: np.dtype, shape: Shape) -> bool:
 
 
 def cropped(parts: Parts, crop: Crop, reference: str) -> Parts | None:
-    """Valid means that `reference` runs it: a second one may be more lenient than the standard."""
+    """Crops inputs and weights. None unless `reference` runs the result; another one may be too lenient."""
     old, written = shapes(parts), [name for node in parts.nodes for name in node.output if name]
     sizes = crop.sizes(old)
     if _starts_a_run_time_broadcast(parts, old, crop.shapes):

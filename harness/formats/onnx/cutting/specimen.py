@@ -46,7 +46,7 @@ class OnnxSpecimen(Specimen):
 
     @staticmethod
     def assembled(parts: Parts | None, results: Mapping[str, Data] | None = None) -> OnnxSpecimen | None:
-        """`results` are the outputs, in case no reference can compute them."""
+        """Builds a specimen, with expected outputs from a reference or, if none runs it, from `results`."""
         if parts is None or not parts.outputs:
             return None
         answer = parts.answer(parts.outputs)
@@ -78,7 +78,7 @@ class OnnxSpecimen(Specimen):
 
     @cached_property
     def _known_early(self) -> tuple[set[str], set[str]]:
-        """The values that a compiler can work out: wholly, and in terms of run-time sizes."""
+        """Two sets of values: those known at compile time, and those that depend only on run-time sizes."""
         static, sized = set(self._parts.constants), set[str]()
         random = {node.name for node in random_nodes(self.model)}
         for node in self._parts.nodes:
@@ -148,7 +148,7 @@ class OnnxSpecimen(Specimen):
         return [node for node in self._parts.nodes if node.name in wanted]
 
     def _with_cut_edges(self, parts: Parts) -> Parts:
-        """Gives the inputs that nodes of this model used to compute their values, where a reference can."""
+        """Fills the inputs that a cut has made with the values that a reference computes for them."""
         cut = [name for name in parts.input_names() if name in self.graph.producer]
         before = replace(self._parts, nodes=self._only(self.graph.ancestors(cut)), outputs=cut)
         answer = before.answer(cut) if cut else None

@@ -24,7 +24,7 @@ class Program:
     static: bool = False  # whether symbolic sizes count as fixed
 
     def module(self) -> fx.GraphModule:
-        """Of a copy, since a module takes its graph for its own."""
+        """A GraphModule of a copy of the graph, since a GraphModule takes ownership of its graph."""
         graph = fx.Graph()
         graph.output(graph.graph_copy(self.graph, {}))
         return fx.GraphModule(dict(self.attributes), graph)
@@ -65,7 +65,10 @@ def _own(value: Any) -> Any:
 
 
 def program_of(module: fx.GraphModule, arguments: Sequence[Any]) -> Program:
-    """Assertions are left out, as export makes its own. `arguments` has one value for each placeholder."""
+    """A Program from a module and a value for each placeholder.
+
+    Assertions are dropped: export adds its own.
+    """
     graph, copies, attributes = fx.Graph(), dict[fx.Node, fx.Node](), {}
     for node in module.graph.nodes:
         if node.op == "output":
@@ -102,7 +105,10 @@ def example(node: fx.Node) -> Any:
 
 
 def is_number(node: fx.Node) -> bool:
-    """Arithmetic on sizes. It is copied wherever it is needed, so that sizes stay tied to their tensors."""
+    """Whether a node computes a size or another number.
+
+    Such nodes are copied wherever they are needed, so that sizes stay tied to their tensors.
+    """
     numbers = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
     return node.op == "call_function" and isinstance(example(node), numbers)
 
@@ -112,7 +118,7 @@ def is_item(node: fx.Node) -> bool:
 
 
 def results(node: fx.Node) -> list[fx.Node]:
-    """The items of a tuple belong to the op that makes it."""
+    """The nodes that hold an op's results: the op itself, or the items of the tuple that it returns."""
     return list(filter(is_item, node.users)) if isinstance(example(node), tuple | list) else [node]
 
 

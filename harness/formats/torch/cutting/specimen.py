@@ -93,7 +93,7 @@ class TorchSpecimen(Specimen):
         return hashlib.sha256(f"{code}{shapes}{self._dynamic()}".encode()).hexdigest()
 
     def _dynamic(self) -> tuple[Any, ...] | None:
-        """Export finds out which of the sizes that were symbolic still can be."""
+        """The `dynamic_shapes` for export: `Dim.AUTO` for each size that was symbolic."""
         specs = [
             Dim.AUTO
             if isinstance(example(node), torch.SymInt)
@@ -163,7 +163,7 @@ class TorchSpecimen(Specimen):
                 yield f"body {index} of {node.name}", _specimen(self._hoisted(node, body))
 
     def _hoisted(self, node: fx.Node, body: fx.GraphModule) -> Program | None:
-        """A higher-order op ends its arguments with those of its bodies."""
+        """A higher-order op's body as a program of its own. Its inputs are the op's last arguments."""
         values = self._program.values([source.name for source in node.all_input_nodes])
         leaves = (
             pytree.tree_leaves(fx.map_arg(node.args, lambda source: values[source.name])) if values else []

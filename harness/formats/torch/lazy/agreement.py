@@ -61,7 +61,10 @@ def agreeing_inputs(
 def _require_same(
     actual: Arrays, expected: Arrays, eager: Run, inputs: Arrays, tolerance: Tolerance | None, values: bool
 ) -> None:
-    """The two may run other kernels, and a gradient that is zero in theory then holds only their rounding."""
+    """Raises LoadError if the trace and eager differ by more than rounding.
+
+    They may run different kernels, and a gradient that is zero in theory then holds only rounding errors.
+    """
     if compare(actual, expected, tolerance, values=values).ok:
         return
     with suppress(Exception):  # not every function runs in float64

@@ -31,7 +31,7 @@ def traced(function: Callable[..., Sequence[Any]], tensors: Sequence[torch.Tenso
 
 
 def copy_with(objects: Any, old: Sequence[torch.Tensor], new: Sequence[torch.Tensor]) -> Any:
-    """A deep copy of modules, optimizers and containers, in which each of `old` is one of `new`."""
+    """Deep-copies modules, optimizers and containers, replacing each tensor in `old` by the one in `new`."""
     memo = {
         id(x): torch.nn.Parameter(y, x.requires_grad)
         if isinstance(x, torch.nn.Parameter)

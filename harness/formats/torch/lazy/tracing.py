@@ -52,7 +52,7 @@ def _upload(tensor: torch.Tensor) -> tuple[torch.Tensor, int]:
 
 
 def _eager_calls() -> int:
-    """Lazy Tensor Core counts each op that it runs eagerly under the op's own name."""
+    """How many ops Lazy Tensor Core has run eagerly so far, by its own counters."""
     metrics = torch._lazy.metrics
     names = (name for name in metrics.counter_names() if "::" in name and not name.startswith("lazy::"))
     return sum(map(metrics.counter_value, names))
