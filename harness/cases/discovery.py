@@ -49,7 +49,10 @@ class _Settings(dict[str, str]):
 
 
 def discover(targets: Sequence[str], options: CaseOptions | None = None) -> list[Selection]:
-    """A target is a path, a suite's name or folder, a case id, `SUITE_FOLDER::CASE_ID` or `FILE.py::NAME`."""
+    """The cases that the targets name, by suite.
+
+    A target is a path, a suite's name or folder, a case id, `SUITE_FOLDER::CASE_ID` or `FILE.py::NAME`.
+    """
     options = options or CaseOptions()
     options.check()
     settings = _Settings(options.settings)
@@ -97,7 +100,7 @@ def discover(targets: Sequence[str], options: CaseOptions | None = None) -> list
 
 
 def _suites_passed_over(paths: Iterable[Path], targets: Sequence[str]) -> list[str]:
-    """A suite below a plain folder is taken as so many files."""
+    """Remarks on suites below a plain folder, whose files are taken without their settings."""
     roots = {Path(os.path.abspath(target)) for target in targets}
     above = {folder for path in paths if path not in roots for folder in path.parents}
     files = (folder / SUITE_FILE for folder in above if roots.intersection(folder.parents))
@@ -228,7 +231,7 @@ def _tolerance(options: CaseOptions, otherwise: Tolerance | None) -> Tolerance |
 
 
 def _sample(cases: list[Case], size: int | None) -> list[Case]:
-    """Chosen by a hash of the id, so that a new case displaces at most one other."""
+    """A fixed sample, chosen by a hash of the id, so that a new case displaces at most one other."""
     if size is None:
         return cases
     ranked = sorted((case.id for case in cases), key=lambda text: hashlib.sha256(os.fsencode(text)).digest())

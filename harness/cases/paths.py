@@ -99,14 +99,14 @@ def _walk(root: Path, visited: frozenset[Path]) -> Iterator[tuple[Path, Format]]
 
 
 def _suffix(path: Path, format: Format) -> str:
-    """Empty for a folder."""
+    """The suffix by which a format takes a path. Empty for a folder."""
     if path.is_dir():
         return ""
     return max((each for each in format.suffixes if path.name.lower().endswith(each)), key=len, default="")
 
 
 def _unique_ids(found: Sequence[Found]) -> list[str]:
-    """Namesakes are told apart by their kind if that does it, else by the folders above them."""
+    """Makes ids distinct: by adding the kind of file if that is enough, else the folders above."""
     namesakes: dict[tuple[str, ...], list[Found]] = defaultdict(list)
     for each in found:
         namesakes[each.parts].append(each)

@@ -158,7 +158,7 @@ def read_suite(folder: Path) -> Suite:
 
 
 def _rule(spec: str, file: Path) -> str:
-    """A rule file is relative to the suite; anything else is a module's name."""
+    """Resolves a `rules` entry: a file relative to the suite, or else a module's name."""
     if not spec.endswith(".py"):
         return spec
     if not (file.parent / spec).is_file():

@@ -23,7 +23,7 @@ _LOCK_FILE = ".harness.lock"
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock when this process ends, however it does. Raises UsageError."""
+    """Locks a run's folder, or raises UsageError. The system frees the lock however this process ends."""
     lock = FileLock(folder / _LOCK_FILE, blocking=False)
     with reporting_os_errors(folder, "write to"):
         folder.mkdir(parents=True, exist_ok=True)

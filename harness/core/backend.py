@@ -76,7 +76,10 @@ class Backend(ABC):
 
     @classmethod
     def from_table(cls, table: Table, base: Self | None, folder: Path, where: str) -> Self:
-        """`base` is the backend of the config that the table extends, and `folder` holds the config file."""
+        """Makes the backend from its keys in a config file.
+
+        `base` is the backend of the config that the table extends, and `folder` holds the config file.
+        """
         return replace(base, **checked_values(table, cls, where)) if base else validate(table, cls, where)
 
     def missing(self) -> str:
@@ -99,7 +102,7 @@ class Backend(ABC):
         return dict.fromkeys(("frontend", "target"), " ".join([kind, *self.details().values()]))
 
     def family(self) -> str:
-        """Two configs of one family run on the same compiler, so their agreeing is no proof."""
+        """The compiler that it is built on. Agreement between two configs of one family proves nothing."""
         return type(self).__name__
 
     def runs_on(self) -> str:
@@ -123,7 +126,7 @@ class Backend(ABC):
         return ""
 
     def compiler_version(self) -> str:
-        """Of a compiler that is not an installed package."""
+        """The version of its compiler, if that is not an installed package."""
         return ""
 
     def cannot_run(self) -> str:
@@ -149,7 +152,7 @@ class Backend(ABC):
         """Stage `compile`: a function from a list of inputs to a list of outputs, or what `load` takes."""
 
     def load(self, compiled: Any, imported: Any) -> Function:
-        """Stage `run`."""
+        """Stage `run`: turns what `compile` gave into a function from inputs to outputs."""
         return compiled
 
     def measure(self, compiled: Any) -> tuple[int | None, int | None]:

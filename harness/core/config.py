@@ -49,7 +49,7 @@ class Config:
         return self.backend.missing()
 
     def load_rules(self) -> None:
-        """Rule files also define a program's custom ops, so every backend needs them."""
+        """Imports the rule files. Every backend needs them, as they also define a program's custom ops."""
         for spec in self.rules:
             load_rules(spec)
 

@@ -14,7 +14,7 @@ _CHANCE = 1e-3  # a pattern is named only if elements picked at random would sel
 
 
 def describe(output: int, got: np.ndarray, want: np.ndarray, wrong: np.ndarray) -> Difference:
-    """`wrong` has the shape of the other two, which hold numbers."""
+    """Measures and locates a mismatch. `wrong` has the shape of the other two, which hold numbers."""
     kind = np.complex128 if "complex" in want.dtype.name else np.float64
     with np.errstate(all="ignore"):
         error, signal = np.abs(got.astype(kind) - want.astype(kind)), np.abs(want.astype(kind))
@@ -33,7 +33,7 @@ def describe(output: int, got: np.ndarray, want: np.ndarray, wrong: np.ndarray) 
 
 
 def rms(magnitudes: np.ndarray) -> float:
-    """Scaled first, as squares may overflow."""
+    """The root mean square. Values are scaled first, as their squares may overflow."""
     largest = float(magnitudes.max(initial=0))
     return largest and largest * float(np.sqrt(np.mean(np.square(magnitudes / largest))))
 

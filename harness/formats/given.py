@@ -19,7 +19,7 @@ def read_given(name: str, file: Path) -> np.ndarray:
 
 
 def read_array(file: Path, name: str) -> np.ndarray:
-    """Of several arrays in a `.npz` file, the one called `name`."""
+    """Reads an array from a file. From a `.npz` file with several, the one called `name`."""
     if file.suffix.lower() == ".pb":
         return _read_tensor(file)
     try:

@@ -58,7 +58,7 @@ class Driver:
         return key in self._finished
 
     def _cut_chunks(self) -> dict[str, list[CaseItem]]:
-        """By their first item."""
+        """Splits the items into chunks, keyed by their first item."""
         xdist = getattr(self._session.config, "workerinput", {"harness_chunks": True, "workercount": 1})
         if not xdist.get("harness_chunks"):
             return {}
@@ -71,7 +71,7 @@ class Driver:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, Any, Any]:
-        """The result travels on the report, which xdist carries to the process that writes it."""
+        """Attaches the result to the report, which xdist carries to the process that writes it."""
         report = yield
         if isinstance(item, CaseItem) and item.problem:
             report.harness_problem = item.problem

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Recorder:
-    """Does nothing, and imports nothing, in a session that has no suite."""
+    """Writes the run's folder. In a session with no suite it does nothing, and imports nothing."""
 
     def __init__(self, config: pytest.Config, args: argparse.Namespace) -> None:
         self._config, self._args, self._out = config, args, args.out

@@ -20,14 +20,17 @@ _MARK = ".harness"  # tells our folders from any that the user has under `artifa
 
 
 def relative_folder(case_id: str, config: str) -> str:
-    """The hash keeps apart ids that differ only in their folders, in letter case or in odd characters."""
+    """The folder for a result's artifacts.
+
+    The hash keeps apart ids that differ only in their folders, in letter case or in odd characters.
+    """
     name = re.sub(r"[^\w.-]+", "_", case_id.rpartition("/")[2], flags=re.ASCII)[:80]
     return f"{FOLDER}/{config}/{name}-{hashlib.sha256(os.fsencode(case_id)).hexdigest()[:8]}"
 
 
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
-    """A run's folder that is full or read-only is no failure of the case."""
+    """Ends the run, and not just the case, if the run's folder is full or read-only."""
     try:
         yield
     except OSError as error:
@@ -49,7 +52,7 @@ def seal(folder: Path) -> bool:
 
 
 def command_text(commands: Iterable[Sequence[str]], out: Path) -> str:
-    """With paths relative to the run's folder, so that they hold wherever that is moved."""
+    """Commands as shell text, with paths relative to the run's folder so that it can be moved."""
     prefix = f"{out}{os.sep}"
     return " &&\n".join(shell_line([word.replace(prefix, "") for word in command]) for command in commands)
 

@@ -14,7 +14,10 @@ from harness.core.compare import bounds_for, compare
 def checks_of(
     actual: list[Data], expected: list[Data], tolerance: Tolerance | None, suspects: Collection[int]
 ) -> list[Check]:
-    """Empty unless the outputs are tensors, one for each that is expected. Only `suspects` can be wrong."""
+    """A Check for each output.
+
+    Empty unless the outputs are tensors, one for each that is expected. Only `suspects` can be wrong.
+    """
     if len(actual) != len(expected):
         return []
     checks = []

@@ -49,7 +49,10 @@ class Task:
         )
 
     def rerun_command(self, options: Sequence[str], target: str = "") -> str:
-        """It has an `--out` of its own, or it would replace the run that it came from."""
+        """The `harness run` command that repeats this task.
+
+        It has an `--out` of its own, or it would replace the run that it came from.
+        """
         case = self.case
         in_id = case.suite and (not target or target.endswith(f"::{case.id}"))
         variant = [f"--variant={case.variant}"] if case.variant in VARIANTS and not in_id else []

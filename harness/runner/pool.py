@@ -19,9 +19,10 @@ from harness.runner.workers import Workers
 
 
 class Pool:
-    """Use it as a context manager. `run` and `evaluate` may be called from several threads.
+    """Runs cases in isolated workers. Use it as a context manager.
 
-    A case must be picklable, and its class importable by name: not one from `__main__`.
+    `run` and `evaluate` may be called from several threads. A case must be picklable, and its class
+    importable by name: not one from `__main__`.
     """
 
     def __init__(self, settings: Settings | None = None) -> None:

@@ -19,7 +19,10 @@ _AT_A_LIMIT = (Outcome.TIMEOUT, Outcome.OUT_OF_MEMORY)
 
 
 def task_digests(tasks: Sequence[Task], settings: Settings) -> Digests:
-    """Each changes with the case, its options, its config, and the size or time of a file that they read."""
+    """A digest of each task.
+
+    Each changes with the case, its options, its config, and the size or time of a file that they read.
+    """
     reference = settings.reference and _config_text(settings.reference)
     shared = ascii((reference, settings.keep, settings.dump_ir, settings.time_inference))
     configs = {config: _config_text(config) for config in {task.config for task in tasks}}
@@ -43,7 +46,7 @@ def _stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
 
 
 def identity(info: RunInfo) -> dict[str, str]:
-    """Results are put together only where this is the same."""
+    """What must be the same for two runs' results to be put together."""
     packages = {
         name: version for name, version in info.toolchain.items() if not name.startswith(OWN_COMPILER)
     }

@@ -63,7 +63,10 @@ class Worker:
         threading.Thread(target=self._read_events, daemon=True).start()
 
     def set_up(self) -> None:
-        """Raises UsageError if the config cannot work at all, as with a flag that the compiler rejects."""
+        """Sets the worker up for its config.
+
+        Raises UsageError if the config cannot work at all, as with a flag that the compiler rejects.
+        """
         self._send((os.getpid(), sys.path, self._folder, self._log))
         self._send((self.config, self._settings))
         while isinstance(event := self._events.get(), Importing):
@@ -73,7 +76,7 @@ class Worker:
             raise UsageError(f"config {self.config.name}: {problem.removeprefix(_BAD_FLAG)}")
 
     def run(self, tasks: Sequence[Task], memory: int) -> Iterator[Finished]:
-        """`memory` is its share of the budget. Raises WorkerLost, which is the end of this worker."""
+        """Runs tasks within `memory` bytes. Raises WorkerLost, which is the end of this worker."""
         self.used, self._share = True, memory
         self._send(tasks)
         current, since = Began(0), time.monotonic()
@@ -157,7 +160,7 @@ class Worker:
         return failure
 
     def kill(self) -> None:
-        """Safe from any thread, and never waits."""
+        """Kills the worker. It is safe from any thread, and never waits."""
         if self._exit_code is None:
             self._child.kill()
 

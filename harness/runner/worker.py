@@ -55,7 +55,7 @@ class _Channel:
 
 
 def serve(requests: BinaryIO, events: BinaryIO) -> NoReturn:
-    """The first request says how to set up, and each later one is a list of tasks."""
+    """The worker's main loop. The first request says how to set up, and each later one is a list of tasks."""
     try:
         controller, import_path, folder, log = pickle.load(requests)
         sys.path[:] = import_path

@@ -42,7 +42,7 @@ class Output:
         self.folder, self._artifacts = folder, artifacts
 
     def check_usable(self, case: Case) -> None:
-        """Only what an earlier triage wrote is ever replaced."""
+        """Refuses an output folder in which triage would replace files that it did not write."""
         with reporting_os_errors(self.folder, "write"):
             self.folder.mkdir(parents=True, exist_ok=True)
         own = [self.folder / CASE_FOLDER, *self._own_files()]
@@ -61,7 +61,10 @@ class Output:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def write_case(self, specimen: Specimen | None, subject: Subject) -> None:
-        """With no specimen, the model as it was given, if it has a form as a file."""
+        """Writes the reduced case.
+
+        With no specimen, it writes the model as given, if that has a file form.
+        """
         folder = self.folder / CASE_FOLDER
         with reporting_os_errors(folder, "write"):
             if specimen is not None:

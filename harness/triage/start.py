@@ -19,7 +19,7 @@ RUNS = 3  # of a model that passes, before triage says so
 
 
 def run_as_given(checks: Checks, case: Case) -> Evaluation:
-    """Raises UsageError if the case does not get as far as the importer."""
+    """Runs the case unchanged. Raises UsageError if it does not get as far as the importer."""
     evaluation = checks.run(case, "the model as given")
     result = evaluation.result
     if result.outcome == Outcome.SKIPPED:
@@ -31,14 +31,14 @@ def run_as_given(checks: Checks, case: Case) -> Evaluation:
 
 
 def load(case: Case, config: Config) -> Subject:
-    """In this process, so only after a worker has come to no harm by it."""
+    """Loads the case in this process. Call it only after a worker has loaded it safely."""
     config.load_rules()
     subject = case.load()
     return replace(subject, tolerance=case.tolerance or subject.tolerance)
 
 
 def specimens_of(subject: Subject, failure: Evaluation) -> Iterator[Specimen]:
-    """One for each data set on which it may have failed. None at all if its format cannot be cut."""
+    """A specimen for each data set on which the case may have failed. None if its format cannot be cut."""
     if not subject.data_sets and (specimen := subject.model.specimen((), None)):
         yield specimen
     for index in _suspect_data_sets(failure, len(subject.data_sets)):

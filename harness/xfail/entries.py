@@ -68,7 +68,7 @@ class Group:
         )
 
     def _fails_one_way(self) -> bool:
-        """One signature cannot describe several ways of failing, so those groups have theirs unchecked."""
+        """Whether the group lists a single way to fail. Only then is its signature checked."""
         return sum(outcome.failed for outcome in self.outcomes) == 1 and len(self.stages) <= 1
 
     def is_exceeded(self, result: Result) -> bool:
@@ -85,7 +85,7 @@ class Group:
         return was is not None and (_gravity(result.signature) or 0) > was
 
     def describe(self, name: str = "") -> str:
-        """With the size of the case `name`, if it has one."""
+        """The listed failure in words, with the size of the mismatch of the case `name`, if it has one."""
         text = " or ".join(self.outcomes)
         if self.stages:
             text += f" at {' or '.join(self.stages)}"
@@ -133,7 +133,7 @@ def _file_name(name: str) -> str:
 
 
 def entry_name(suite: str, case_id: str) -> str:
-    """A list leaves out the suite's name, with which every id in it starts."""
+    """A case's name in a list: its id without the suite's name."""
     return encodable(case_id.removeprefix(f"{suite}/") if suite else case_id)
 
 
@@ -148,12 +148,12 @@ def recorded_toolchain(toolchain: dict[str, str], config: str = "") -> dict[str,
 
 
 def list_in_force(xfail_dir: Path, suite: str, lineage: Sequence[str]) -> Path | None:
-    """`lineage` is a config and those that it extends. The first of them that has a list lends it."""
+    """The list of the first config in `lineage` that has one: a config, then those that it extends."""
     return next((path for config in lineage if (path := list_path(xfail_dir, suite, config)).exists()), None)
 
 
 def toolchain_changes(recorded: dict[str, str], current: dict[str, str]) -> list[str]:
-    """A package that one side lacks is no change, nor is a build label such as the "+cpu" of torch."""
+    """The versions that differ. Packages that one side lacks and labels such as "+cpu" are ignored."""
     return [
         f"{package} {version} (this run: {current[package]})"
         for package, version in sorted(recorded.items())

@@ -61,7 +61,7 @@ class _GroupTable:
 
 
 def read_list(path: Path, *, comments: bool = False) -> XfailList:
-    """Raises UsageError. Only a rewrite needs the comments."""
+    """Reads a list, or raises UsageError. Only a rewrite needs its comments."""
     document = read_toml(path)
     version = 1 if document.get("format") == 1 else LIST_FORMAT
     written = validate(versioned(document, version, path), _ListFile, path)
@@ -142,7 +142,7 @@ def format_list(xfails: XfailList) -> str:
 
 
 def _order(group: Group) -> tuple[Any, ...]:
-    """By cause and not by size, so that a fix moves nothing else in the file."""
+    """The sort key of a group: by cause and not by size, so that a fix moves nothing else in the file."""
     stages = [list(Stage).index(stage) for stage in group.stages]
     return stages, group.outcomes, group.signature, group.architecture, min(group.cases, default="")
 

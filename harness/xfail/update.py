@@ -172,7 +172,10 @@ def _record_sizes(
 def _new_cause(
     result: Result, entry: Group | None, verdict: Verdict, scope: str, general: Group | None
 ) -> _Cause | None:
-    """None if the case needs no entry. `general` holds for it if it has none for its architecture."""
+    """The cause under which to list a result.
+
+    None if the case needs no entry. `general` holds for it if it has none for its architecture.
+    """
     if verdict_of(result, general) in (Verdict.OK, Verdict.EXPECTED_FAILURE):
         return None
     if not result.outcome.failed:
@@ -205,7 +208,11 @@ def _place(xfails: XfailList, moves: Sequence[_Move]) -> set[Group]:
 
 
 def _notes_follow(source: Group, cause: _Cause) -> bool:
-    """They follow a reworded failure, and cases that still fail when the notes would otherwise be lost."""
+    """Whether a group's notes move with its cases.
+
+    They do if the failure was only reworded, or if the cases still fail and the notes would otherwise be
+    lost.
+    """
     if not source.annotated or cause.outcomes == (Outcome.PASS,):
         return False
     return not source.cases or (source.outcomes, source.stages) == (cause.outcomes, cause.stages)

@@ -41,7 +41,7 @@ class IreeBisector(Bisector):
         self._program = backend.compiler or installed_program()
 
     def changes_to(self, other: Backend) -> list[str]:
-        """Flags as they are typed, "without FLAG" for one that goes, and "KEY = VALUE" for another key."""
+        """The differences as texts: a flag as typed, "without FLAG", or "KEY = VALUE" for another key."""
         assert isinstance(other, MlirBackend)
         ours, theirs = self._backend.all_flags, other.all_flags
         kept = set(map(_name, theirs))
@@ -88,7 +88,7 @@ class IreeBisector(Bisector):
         return replace(self._backend, compiler=str(compiler), runtime=str(runtime))
 
     def failing_pass(self, artifacts: Path, folder: Path, timeout: float) -> PassFound | None:
-        """MLIR's pass manager writes the IR and the pass in one file, also when the pass crashes."""
+        """Has MLIR's pass manager write the failing pass and its input IR, which works for crashes too."""
         file = folder.absolute() / _BEFORE_PASS
         file.unlink(missing_ok=True)
         recording = ("--mlir-disable-threading", "--mlir-pass-pipeline-local-reproducer")
@@ -117,7 +117,7 @@ class IreeBisector(Bisector):
         )
 
     def _flags_known_to(self, opt: Path) -> list[str]:
-        """Many passes read flags of their own. `iree-opt` has those, and lacks the pipeline's."""
+        """The config's flags that `iree-opt` accepts: those that passes read, and not the pipeline's."""
         known = subprocess.run(
             [opt, "--help-hidden"], capture_output=True, text=True, errors="replace"
         ).stdout

@@ -39,9 +39,10 @@ def installed_program(name: str = "iree-compile") -> str:
 
 
 def build_identity(program: str, flags: Sequence[str] = ()) -> str:
-    """Changes when the compiler is rebuilt or replaced, which its version number need not.
+    """A text that changes when the compiler is rebuilt or replaced, even under the same version.
 
-    So it does with a file that a flag names, such as a tuning spec, and with IREE's environment variables.
+    It also changes with a file that a flag names, such as a tuning spec, and with IREE's environment
+    variables.
     """
     files = [*_files_behind(Path(program), _MOST_WRAPPERS), *filter(os.path.isfile, _named_paths(flags))]
     for folder in filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)):
@@ -60,7 +61,10 @@ def why_unknown(compiler: str, flags: Sequence[str]) -> str:
 
 
 def _why_opaque(program: Path, depth: int) -> str:
-    """A script is followed only if it does nothing but start one program, named by its absolute path."""
+    """Why the compiler behind a wrapper cannot be found, or nothing.
+
+    A script is followed only if it does nothing but start one program, named by its absolute path.
+    """
     unknown = f"it cannot be seen which compiler {program} starts"
     if not (depth and (program := program.resolve()).is_file()):
         return unknown

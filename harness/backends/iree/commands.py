@@ -21,7 +21,10 @@ _LARGEST_THRESHOLD = 1e38  # its flags are floats
 
 
 def compile_command(program: str, source: Path, flags: Sequence[str]) -> list[str]:
-    """A file that a flag names, such as a tuning spec, is copied beside the source."""
+    """The `iree-compile` command.
+
+    A file that a flag names, such as a tuning spec, is copied beside the source.
+    """
     command = [program, str(source)]
     for number, flag in enumerate(flags):
         name, _, value = flag.partition("=")
@@ -88,7 +91,10 @@ def _thresholds(checks: Sequence[Check]) -> list[str]:
 
 
 def _cannot_be_printed(check: Check) -> bool:
-    """Where two float8 tensors differ, `iree-run-module` ends with a bare OUT_OF_RANGE."""
+    """Whether the tool cannot show this difference.
+
+    Where two float8 tensors differ, `iree-run-module` ends with a bare OUT_OF_RANGE.
+    """
     return check.actual is not None and check.actual.dtype.name.startswith("float8")
 
 

@@ -117,14 +117,17 @@ def _excerpt(log: IO[bytes]) -> str:
 
 
 def signal_behind(code: int) -> int:
-    """A wrapper passes a signal on as 128 + N if it is a shell script, and as 256 - N if it is Python."""
+    """The signal that an exit status stands for, or 0.
+
+    A wrapper passes a signal on as 128 + N if it is a shell script, and as 256 - N if it is Python.
+    """
     if code < 0:
         return -code
     return code - 128 if 128 < code < 160 else 256 - code if 224 < code < 255 else 0
 
 
 class Library:
-    """Binds this process to `flags` for good.
+    """IREE's compiler as a library. It fixes this process's flags for good.
 
     A session knows only some of the flags, so they are all set as a command line, which LLVM reads once.
     """
@@ -150,7 +153,10 @@ class Library:
             raise
 
     def _in_child(self, step: Step) -> None:
-        """The child has none of this process's threads, so it must not use the compiler's pool."""
+        """Compiles in a child process.
+
+        The child has none of this process's threads, so it must not use the compiler's pool.
+        """
         log_start = self._log.stat().st_size
         if (child := os.fork()) == 0:
             try:
@@ -187,7 +193,10 @@ class Library:
                     output.keep()
 
     def _idle_plugins(self, step: Step, small: bool) -> list[str]:
-        """A large module keeps the input plugins, so that the frontends' compile times can be compared."""
+        """The compiler's plugins that this step does not need.
+
+        A large module keeps the input plugins, so that the frontends' compile times can be compared.
+        """
         if not self._may_drop_plugins or _names_targets(step.source):
             return []
         return [*self._unused_targets, *(_INPUT_PLUGINS if small and not step.foreign else ())]
@@ -199,5 +208,8 @@ class Library:
 
 
 def _names_targets(source: Path) -> bool:
-    """A user's own MLIR may ask for a device that the flags do not."""
+    """Whether the MLIR itself names a device.
+
+    A user's own MLIR may ask for a device that the flags do not.
+    """
     return source.suffix == ".mlir" and source.is_file() and b"#hal." in source.read_bytes()

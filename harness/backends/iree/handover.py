@@ -31,7 +31,7 @@ _PRINTED_ERROR = 1e-5  # a trace has six digits
 
 @dataclass
 class Handover(MlirBackend):
-    """Its inherited fields are those of the config that begins."""
+    """A backend that begins a compile with its own settings, and has another config finish it."""
 
     phase: str = ""
     finisher: MlirBackend = field(default_factory=MlirBackend)
@@ -96,7 +96,7 @@ def _trace(
 
 
 def _compare_traces(ours: Sequence[tuple[str, np.ndarray]], theirs: Sequence[tuple[str, np.ndarray]]) -> None:
-    """Rounding errors creep and a fault jumps, so it names the dispatch at which the error grows the most."""
+    """Names the dispatch at which the error grows most, since rounding creeps and a fault jumps."""
     so_far, jumps = _PRINTED_ERROR, []
     for (name, got), (other, want) in zip(ours, theirs, strict=False):
         if name != other:  # the two have taken different branches, so the fault lies before

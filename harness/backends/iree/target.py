@@ -45,7 +45,7 @@ class IreeTarget(Target):
         )
 
     def check_flags(self) -> None:
-        """Raises CannotRun. The library would crash on some values, so the program is asked first."""
+        """Raises CannotRun for bad flags. It asks the program, as the library crashes on some values."""
         if self._in_process:
             with tempfile.TemporaryDirectory() as scratch, suppress(Failure):
                 (source := Path(scratch, "empty.mlir")).write_text("func.func @main() { return }")
@@ -64,7 +64,7 @@ class IreeTarget(Target):
         return "\n".join([builds.build_identity(self._program, flags), *flags, host])
 
     def count_kernels(self, binary: Binary) -> int:
-        """A module holds the name of each kernel that it exports."""
+        """Counts a module's kernels by their exported names."""
         with binary.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             return len(set(_KERNEL_NAME.findall(content)))
 
@@ -73,7 +73,10 @@ class IreeTarget(Target):
         return Binary(out, module.entry)
 
     def _readable(self, source: Path) -> Path:
-        """Another build of the compiler is likelier to read our text than our bytecode."""
+        """The source in a form that the config's compiler can read.
+
+        Another build of the compiler is likelier to read our text than our bytecode.
+        """
         return mlir_files.portable_copy(source, source.parent) if self._own_compiler else source
 
     def compile_batch(self, modules: Sequence[Module], out: Path) -> list[Binary]:
@@ -139,9 +142,9 @@ class IreeTarget(Target):
         ]
 
     def _retyping(self, module: Module) -> dict[np.dtype, np.dtype]:
-        """Flags such as demoting i64 change the entry function's own types, so its caller has to follow.
+        """The element types that flags such as demoting i64 change in the entry function's signature.
 
-        Not so for the torch dialect, whose interface is fixed before they apply.
+        The torch dialect has none, since its interface is fixed before those flags apply.
         """
         if any(result.startswith("!torch.") for result in module.result_types):
             return {}

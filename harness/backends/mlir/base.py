@@ -42,7 +42,7 @@ class Module:
 class Target(ABC):
     @abstractmethod
     def compile(self, module: Module, out: Path) -> Binary:
-        """Raises Failure."""
+        """Compiles a module to the file `out`. Raises Failure."""
 
     @abstractmethod
     def load(self, binary: Binary, module: Module) -> FlatFunction: ...
@@ -69,5 +69,5 @@ class Target(ABC):
         return None
 
     def compile_batch(self, modules: Sequence[Module], out: Path) -> list[Binary]:
-        """Raises BatchFailure."""
+        """Compiles several modules as one. Raises BatchFailure."""
         raise NotImplementedError

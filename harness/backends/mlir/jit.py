@@ -59,7 +59,7 @@ def _passes_for_any(source: bytes) -> Sequence[str]:
 
 
 def _text_of(path: Path) -> bytes:
-    """The two wheels are built from different revisions of MLIR, and this one cannot read IREE's bytecode."""
+    """A module as text, since the torch-mlir wheel has another MLIR and cannot read IREE's bytecode."""
     return mlir_files.as_text(path).encode() if path.suffix == ".mlirbc" else path.read_bytes()
 
 

@@ -52,7 +52,10 @@ def write_artifacts(
 def stock_commands(
     target: Target, module: Module, folder: Path, inputs: Sequence[Data] | None, checks: Sequence[Check]
 ) -> list[list[str]]:
-    """Those that compile and, with `inputs`, run and compare. Empty if stock tools cannot do all of that."""
+    """The commands that compile and, with `inputs`, run and compare.
+
+    Empty if stock tools cannot do all of that.
+    """
     if not (compile_command := target.compile_command(_module_in(folder))):
         return []
     if inputs is None:

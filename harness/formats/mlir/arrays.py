@@ -89,7 +89,10 @@ def written_value(array: np.ndarray, type_text: str, file: Path) -> str:
 
 
 def with_dtype(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Files have integers without their sign, and numpy saves bfloat16 and its like as raw bytes."""
+    """Restores an array's declared type.
+
+    Files have integers without their sign, and numpy saves bfloat16 and its like as raw bytes.
+    """
     same_bits = {array.dtype.kind, dtype.kind} <= {"i", "u"} or array.dtype.name.startswith("void")
     return array.view(dtype) if same_bits and array.itemsize == dtype.itemsize else array
 

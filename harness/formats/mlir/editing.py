@@ -47,7 +47,7 @@ def nested(op: Op) -> Iterator[Op]:
 
 
 def functions(module: Op) -> dict[str, Op]:
-    """Those that have a body, by name."""
+    """The module's functions that have a body, by name."""
     members = ops_in(body(module))
     return {
         op.attributes["sym_name"].value: op
@@ -57,7 +57,7 @@ def functions(module: Op) -> dict[str, Op]:
 
 
 def producer(value: Any) -> Op | None:
-    """None for a block's argument."""
+    """The op that computes a value, or None for a block's argument."""
     return None if isinstance(value.owner, ir.Block) else value.owner.operation
 
 

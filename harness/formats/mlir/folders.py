@@ -69,7 +69,7 @@ def read_case_folder(folder: Path) -> Stored:
 
 
 def archives_beside(path: Path) -> list[Path]:
-    """Those in a case folder, or those with the name of a module's file."""
+    """The parameter archives in a case folder, or those with the name of a module's file."""
     found = path.iterdir() if path.is_dir() else map(path.with_suffix, ARCHIVE_SUFFIXES)
     return sorted(file for file in found if file.suffix in ARCHIVE_SUFFIXES and file.is_file())
 
@@ -84,7 +84,7 @@ def _numbered(folder: Path, kind: str) -> list[np.ndarray]:
 
 
 def read_flags(module: Path, lines: Sequence[str], where: Path) -> Stored:
-    """A flag to a line. They are only ever read here, and never handed to a program."""
+    """Parses `iree-run-module` flags, one to a line. They are never handed to a program."""
     flags: dict[str, list[str]] = {name: [] for name in _READ}
     for number, line in enumerate(map(str.strip, lines), start=1):
         flag = _FLAG.fullmatch(line)

@@ -32,7 +32,7 @@ _INDEXED_AXES = re.compile(
 
 @dataclass
 class Demands:
-    """On one argument."""
+    """What the ops require of one argument."""
 
     below: list[int | None] = field(default_factory=list)  # it is an index; None stands for a dynamic size
     distinct: bool = False  # it says where to write

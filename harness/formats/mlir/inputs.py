@@ -129,13 +129,16 @@ class Inputs:
         return [DataSet(inputs) for inputs in (first, *more)]
 
     def _has_state(self) -> bool:
-        """Then a second call would start from what the first left behind."""
+        """Whether the module keeps state, so that a second call would start from what the first left."""
         return any(re.search(r"global[._]store", op.name) for op in editing.nested(self._module))
 
     def _shapes(
         self, given: dict[int, Data], dims: dict[tuple[int, int], int]
     ) -> Iterator[list[tuple[int, ...]]]:
-        """The open dimensions all get one size, since nothing in a signature says which must agree."""
+        """Yields input shapes to try.
+
+        The open dimensions all get one size, since nothing in a signature says which must agree.
+        """
         dynamic = self._dynamic()
         fixed = dims | {(n, axis): np.shape(given[n])[axis] for n, axis in dynamic if n in given}  # type: ignore[arg-type]
         shapes = [declared.shape if declared else () for declared in self._types]
@@ -194,7 +197,10 @@ def _integers(
     ceiling: int | None,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Bytes are quantised data and take their whole range. Wider integers stay clear of overflow."""
+    """Generates integers.
+
+    Bytes are quantised data and take their whole range. Wider integers stay clear of overflow.
+    """
     limits, size = np.iinfo(declared.dtype), math.prod(shape)
     if demands.below:
         sizes = [dynamic_size if each is None else each for each in demands.below]

@@ -93,7 +93,7 @@ def _without_mutation(function: Op) -> None:
 
 
 def _inline_globals(module: Op) -> None:
-    """Those that have a value and are only ever loaded."""
+    """Turns globals that have a value, and are only ever loaded, into constants."""
     accesses: dict[str, list[Op]] = {}
     for op in nested(module):
         if op.name.startswith("util.global.") and "global" in op.attributes:
@@ -137,7 +137,7 @@ def _identity(op: Op) -> None:
 
 
 def _assumption(op: Op) -> None:
-    """Becomes an assertion, since IREE may do anything with inputs that break it."""
+    """Turns an assumption into an assertion, since IREE may do anything with inputs that break it."""
     for value, rows in zip(op.operands, op.attributes["assumptions"], strict=True):
         facts = re.findall(r"(umin|umax|udiv) = (\d+)", str(rows)) if len(rows) == 1 else []
         for kind, number in facts:

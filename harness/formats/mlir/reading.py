@@ -29,7 +29,7 @@ def read_data(path: Path) -> bytes:
 
 
 def read_source(path: Path) -> str:
-    """Bytecode comes back as text."""
+    """The text of an MLIR file. Bytecode is converted to text."""
     raw = read_data(path)
     try:
         if raw.startswith(_BYTECODE):
@@ -54,7 +54,10 @@ def _unfenced(text: str) -> str:
 
 
 def checked_module(text: str, where: object) -> Op | None:
-    """None if it has a dialect that the installed bindings lack, and a config's own compiler may have."""
+    """Parses and verifies a module.
+
+    None if it has a dialect that the installed bindings lack, and a config's own compiler may have.
+    """
     try:
         module = parse_text(text)
     except ir.MLIRError as error:

@@ -37,7 +37,7 @@ def entry_names(module: Op) -> list[str]:
 
 
 def choose_entry(module: Op, wanted: str, where: object) -> str:
-    """Raises LoadError unless it is clear which function is meant."""
+    """The function to call. Raises LoadError unless it is clear which one is meant."""
     names = entry_names(module)
     listed = ", ".join(names[:10]) + (", ..." if len(names) > 10 else "")
     if not names:
@@ -91,7 +91,7 @@ def outline(text: str) -> Op:
 
 
 def argument_names(text: str, entry: str) -> list[str]:
-    """As the text spells them, which the bindings do not keep. Empty for the generic form."""
+    """The arguments' names in the text, which the bindings do not keep. Empty for the generic form."""
     header = next((rest for name, rest in _headers(text) if name.strip('"') == entry), "")
     return re.findall(r"%([\w$.-]+)\s*:", header)
 

@@ -22,7 +22,7 @@ _GRAPH = onnx.defs.OpSchema.AttrType.GRAPH
 
 
 def as_onnx(module: ir.Operation, text: str, path: Path) -> OnnxModel | None:
-    """None for MLIR that is not wholly ONNX ops, or whose weights are left out."""
+    """The module as an ONNX model. None if it is not wholly ONNX ops, or its weights are left out."""
     try:
         with module.context:
             return OnnxModel(_Reader(module, text).model(), path, torch_onnx=text)

@@ -110,7 +110,7 @@ def _given_inputs(declared: list[onnx.ValueInfoProto], files: dict[str, Path], w
 
 
 def read_value(file: Path, declared: onnx.ValueInfoProto) -> Data:
-    """From a `.pb`, `.npy` or `.npz` file."""
+    """Reads an input from a `.pb`, `.npy` or `.npz` file."""
     if file.suffix.lower() == ".pb":
         return parse_value(read_bytes(file), declared.type, str(file))[1]
     array = read_array(file, declared.name)
@@ -198,7 +198,10 @@ def _tensor(
 
 
 def _integer_bounds(dtype: np.dtype, bounds: Range | None) -> tuple[int, int]:
-    """Bytes are quantised data and take their whole range. Wider integers stay clear of overflow."""
+    """The range of generated integers.
+
+    Bytes are quantised data and take their whole range. Wider integers stay clear of overflow.
+    """
     limits = ml_dtypes.iinfo(dtype)
     low, high = bounds or ((-256, 256) if dtype.itemsize == 1 else (-9, 10))
     low = max(math.ceil(low), int(limits.min))

@@ -89,7 +89,7 @@ def _stand_in(op: Op, result: Any) -> list[Any]:
 
 
 def thinned(program: Program, names: Collection[str]) -> Program:
-    """Each of these ops gives way to one of its operands, or else to the constant 1."""
+    """Replaces each named op by one of its operands, or else by the constant 1."""
     for name, op in removable(program).items():  # inner ones come first
         if name in names:
             editing.replace(op, [(_stand_in(op, result) or [_one(op, result)])[0] for result in op.results])

@@ -26,7 +26,7 @@ def name_of(op: Op) -> str:
 
 
 class Program:
-    """Its edits change it in place, so they are for a fresh `copy`."""
+    """A module whose ops and values have lasting names. Edits change it in place, so `copy` it first."""
 
     def __init__(self, module: Op, entry: str, arguments: Sequence[str] = ()) -> None:
         self.module, self.entry = module, entry
@@ -50,7 +50,7 @@ class Program:
         return signature_of(self.module, self.entry)
 
     def name_new_ops(self) -> Program:
-        """An op is called after the line on which it stood."""
+        """Names each op that has no name yet after the line on which it stood."""
         ops = list(nested(self.function))
         taken = {*self.arguments, *(name_of(op) for op in ops if _TAG in op.attributes)}
         seen: set[str] = set()
@@ -73,7 +73,10 @@ class Program:
         return named
 
     def graph(self) -> Graph:
-        """An op that cannot be cut out is no node: those who read it read its operands."""
+        """The data flow.
+
+        An op that cannot be cut out is not a node: its readers read its operands instead.
+        """
         names = {value: name for name, value in self.values().items()}
         behind: dict[Any, tuple[str, ...]] = {}
         nodes = []
@@ -112,7 +115,10 @@ class Program:
             return False
 
     def after_passes(self, pipeline: str) -> Program | None:
-        """Run in a child, since a pass may crash on the very IR that is being reduced."""
+        """The program after a pass pipeline.
+
+        Run in a child, since a pass may crash on the very IR that is being reduced.
+        """
         try:
             text = in_child(partial(_transformed, self._generic_text(), pipeline))
             return Program(editing.parse_text(text), self.entry, self.arguments).name_new_ops()
@@ -123,7 +129,7 @@ class Program:
         return editing.printed(self.module, print_generic_op_form=True, enable_debug_info=True)
 
     def feed(self, name: str, value: Any) -> None:
-        """The value's readers get a new argument in its place."""
+        """Replaces a value by a new argument of the function."""
         value.replace_all_uses_with(self.block.add_argument(value.type, self.function.location))
         self.arguments.append(name)
 
@@ -188,6 +194,6 @@ def _goes_with_its_readers(op: Op) -> bool:
 
 
 def _is_helper(op: Op) -> bool:
-    """It gives a size, a number or the start of a sum, and so belongs to the op that reads it."""
+    """Whether an op gives a size, a number or the start of a sum, and so belongs with its reader."""
     numbers = bool(op.results) and all("tensor" not in str(result.type) for result in op.results)
     return (numbers and not op.regions) or op.name in _PREPARING
