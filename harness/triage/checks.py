@@ -86,6 +86,9 @@ class Checks:
         if known is None or not known.nodes or 0 < len(other.nodes) < len(known.nodes):
             self._others[other.bug, place] = other
 
+    def unlist(self, bug: Cause) -> None:
+        self._others.pop((bug, ""), None)
+
     def list_if_other(self, result: Result, ops: Sequence[str], nodes: Sequence[str]) -> None:
         if result.outcome.failed and reached_toolchain(result) and not self.same(result):
             self.list_other(OtherFailure(bug_of(result), result.message, list(ops), list(nodes)))

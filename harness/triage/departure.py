@@ -91,6 +91,9 @@ def _keep_wrong_piece(search: Search, exposed: Sequence[_Exposed], seams: set[st
     slight = _SLIGHT * max(each.error for each in wrong)
     pieces = {each.value: graph.ancestors([each.value], stop=seams) for each in wrong}
     alike = [each for each in wrong if each.comparison.signature == search.bug.signature]
+    if not alike and search.follows_causes:
+        first = next(each for each in wrong if each.error >= slight)
+        return _keep_cause(search, first, pieces[first.value])
     for chosen in sorted(alike, key=lambda each: each.error < slight)[:_PIECES_TRIED]:
         if search.keep(pieces[chosen.value], "the first wrong piece", [chosen.value]):
             for each in wrong:
@@ -98,6 +101,18 @@ def _keep_wrong_piece(search: Search, exposed: Sequence[_Exposed], seams: set[st
                     _list_piece(search, graph, pieces[each.value], each)
             return len(search.graph) < len(graph)
     return False
+
+
+def _keep_cause(search: Search, first: _Exposed, piece: list[str]) -> bool:
+    """A fault may show in another form further on, as when a wrong infinity ends as NaN."""
+    outputs = search.wrong_outputs()
+    if first.value not in outputs:
+        rest = search.best.cut(search.graph.ancestors(outputs), outputs, {first.value})
+        mended = search.look(rest, "with the first wrong value put right")
+        if mended is None or search.checks.same(mended.result):
+            return False
+    cause = search.bug._replace(signature=first.comparison.signature)
+    return search.turn_to(cause, search.best.cut(piece, [first.value]), "the first wrong piece")
 
 
 def _list_piece(search: Search, graph: Graph, nodes: list[str], exposed: _Exposed) -> None:

@@ -100,6 +100,10 @@ class _Investigation:
             finding.specimen, failure = search.failing
             alone = len(search.graph) <= 1 and not search.best.inner_nodes()
             finding.minimal, finding.needs = search.minimal or alone, list(search.needs)
+            finding.notes += [
+                f"In the whole module, this fault shows as '{effect.signature}'."
+                for effect in search.effects[:1]
+            ]
         finding.result = failure.result
         self._output.write_case(finding.specimen, subject)
         saved = self._saved_case(subject)
@@ -153,6 +157,7 @@ class _Investigation:
         for specimen in start.specimens_of(subject, failure):
             self._finding.original_nodes = len(specimen.graph)
             search = Search(self._checks, Failing(specimen, failure), subject.tolerance, self._options.tries)
+            search.follows_causes = subject.is_ir
             if search.attempt(specimen, "the model rebuilt"):
                 return search
             note = "Rebuilt from its graph, with one data set, the model does not fail in the same way."

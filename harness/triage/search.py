@@ -10,11 +10,11 @@ from harness.core import text
 from harness.core.case import Data, Tolerance
 from harness.core.compare import compare
 from harness.core.graph import Graph
-from harness.core.results import Stage
+from harness.core.results import Cause, Stage
 from harness.core.specimen import Specimen
 from harness.runner import Evaluation
 from harness.runner.expected import STORED
-from harness.triage.checks import Checks
+from harness.triage.checks import Checks, bug_of
 
 
 class Failing(NamedTuple):
@@ -28,9 +28,11 @@ class Search:
         self.checks, self.bug, self.tolerance, self._tries = checks, checks.bug, tolerance, tries
         self.failing = start  # replaced in one step, so that Ctrl-C finds it whole
         self._stored = start.evaluation.result.reference == STORED
+        self.follows_causes = False  # whether wrong numbers are followed back through a change of signature
         self.minimal = False
         self.rounding = ""  # the evidence, once the wrong numbers look like rounding error
         self.needs: dict[str, None] = {}  # what the failure went away without
+        self.effects: list[Cause] = []  # what the bug that is followed shows as, further on
         self.untried = 0  # candidates that could not be made
         self._tried: set[str] = set()
 
@@ -65,6 +67,18 @@ class Search:
         assert candidate is not None
         self._tried.add(candidate.key())
         return self.best is candidate
+
+    def turn_to(self, cause: Cause, candidate: Specimen | None, label: str) -> bool:
+        """Whether the candidate shows this cause of the bug, which is then followed in its place."""
+        effect, self.checks.bug = self.bug, cause
+        try:
+            found = self.attempt(candidate, label)
+        finally:
+            self.bug = self.checks.bug = bug_of(self.failing.evaluation.result)
+        if found:
+            self.checks.unlist(cause)
+            self.effects.append(effect)
+        return found
 
     def look(self, candidate: Specimen | None, label: str) -> Evaluation | None:
         """Checks a candidate, and leaves the best as it is."""

@@ -112,6 +112,19 @@ def test_wrong_numbers_come_down_to_the_op(tmp_path):
     assert record["blame"]["cause"] == "compiler"
 
 
+def test_a_wrong_infinity_that_ends_as_nan_is_followed_back(tmp_path):
+    steps = """%k = arith.constant -1.0e5 : f32
+%p = math.absf %a0 : f32
+%m = arith.mulf %p, %k : f32
+%h = math.asinh %m : f32
+%r = math.cos %h : f32"""
+    (source := tmp_path / "m.mlir").write_text(function(f"%x: {F4}", F4, generic("%y", ["%x"], steps)))
+    record = triage(source, tmp_path / "out", "none")
+    assert (record["ops"], record["signature"]) == (["linalg.generic", "math.asinh"], "wrong infinity")
+    assert record["notes"] == ["In the whole module, this fault shows as 'NaN in other places'."]
+    assert record["other_failures"] == []
+
+
 def test_a_compile_error_is_followed_to_its_op(tmp_path):
     tensor = troubled_cases.TYPE
     text = troubled_cases.LATE_FAILURE.replace(
