@@ -2,7 +2,7 @@
 
 python benchmarks/large_model.py [--layers 33] [--width 4096] [--config native-cpu]
 
-It needs three times the model's size on disk, and exits 1 unless the model passes in under three times
+It needs twice the model's size on disk, and exits 1 unless the model passes in under 1.5 times
 its size in memory.
 """
 
@@ -21,7 +21,7 @@ from harness.cases import discover
 from harness.runner import Pool, Settings
 from harness.runner.settings import GIB, total_memory
 
-MOST_RATIO = 3
+MOST_RATIO = 1.5
 
 
 def write_model(folder: Path, layers: int, width: int) -> int:

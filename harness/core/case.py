@@ -120,6 +120,9 @@ class Subject:
     # The model is the compiler's own input, and its references are no authority on it. So it is compiled
     # even if they fail, their NaNs alone make no pass, and stored outputs come before `--reference`.
     is_ir: bool = False
+    # Inputs that take an output of the call before, as a key-value cache does; both by position. The data
+    # sets hold the reference's values there, and a run puts the compiled model's own in their place.
+    feedback: dict[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
+import numpy as np
 from iree.compiler import ir
 
 from harness.lowering.core.builder import DYNAMIC, Builder
@@ -22,6 +23,8 @@ class Lowered:
     signature: Signature
     specialised: str = ""  # why the module takes only the `input_shapes` that were given, if so
     serves_any_shapes: bool = True  # False if other `input_shapes` might give another module
+    # The bytes of each constant that is a `dense_resource`, by its attribute.
+    weights: Mapping[ir.Attribute, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
 
     def text(self) -> str:
         return str(self.module.operation.get_asm(enable_debug_info=True))
@@ -57,4 +60,4 @@ class Entry:
             module.operation.verify()
         except ir.MLIRError as error:
             raise LoweringError("", "", f"the lowering is not valid MLIR: {error}") from error
-        return Lowered(module, signature)
+        return Lowered(module, signature, weights=self.builder.weights)

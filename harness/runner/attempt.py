@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.backend import Backend
-from harness.core.case import Data, Model, Shapes, Subject, shapes_of
+from harness.core.case import Data, Model, Reference, Shapes, Subject, shapes_of
 from harness.core.errors import CannotRun, SkipCase
 from harness.core.failure import Failure, Kind, Outcome, Stage, failure_from
 from harness.core.isolation import within_timeout
@@ -65,6 +65,8 @@ class Attempt:
         self._excused: list[int] = []
         self._why_not_run = ""
         self._to_run = ""  # the commands for a failure from stage `run` on, where those differ
+        self._feedback: dict[int, int] = {}
+        self._references: Sequence[Reference] = ()  # kept only for calls with feedback
         self._why_no_pass = ""  # though it runs and nothing differs
         self._no_reference: Failure | None = None  # which counts only if the model compiles
 
@@ -109,6 +111,7 @@ class Attempt:
                 self._no_reference, self._why_not_run, self._expected = failure, failure.message, []
             else:
                 no_reference = failure
+        del subject  # a reference holds a copy of the weights
         try:
             with self.stage(Stage.IMPORT):
                 self.builds = self._import(model)
@@ -155,6 +158,8 @@ class Attempt:
             return
         own = self._backend.runs_on()
         references = [each for each in subject.references if not (own and each.engine == own)]
+        if subject.feedback:
+            self._feedback, self._references = subject.feedback, references
         for data in subject.data_sets:
             if data.expected is not None:
                 self._expected.append(list(data.expected))
@@ -216,6 +221,8 @@ class Attempt:
         with self.stage(Stage.RUN):
             function = self._backend.load(compiled, build.imported)
         for number in build.data_sets:
+            if number and self._feedback:
+                self._feed_back(number)
             inputs = self._inputs[number]
             if number != build.data_sets.start and self.result.artifacts:
                 self.keep_artifacts(build, number)
@@ -230,6 +237,15 @@ class Attempt:
         if self._settings.time_inference and not build.data_sets.start:
             with self.stage(Stage.RUN):
                 self.result.timings["inference"] = best_time(partial(function, _copied(self._inputs[0])))
+
+    def _feed_back(self, number: int) -> None:
+        """The reference gets the same cache as the compiled model, so a call is judged on its own work."""
+        inputs, last = list(self._inputs[number]), _copied(self._outputs[number - 1])
+        for position, output in self._feedback.items():
+            inputs[position] = last[output]
+        self._inputs[number] = inputs
+        with self.stage(Stage.REFERENCE):
+            self._expected[number] = expected.ask(self._references, inputs)[1]
 
     def keep_artifacts(self, build: Build, number: int | None = None) -> None:
         """Called before the compiler is, and before each run, since a crash leaves no chance afterwards."""

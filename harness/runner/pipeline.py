@@ -68,7 +68,8 @@ class Pipeline:
             self._finish(item, failure)
             return None
         sources = [source for build in attempt.builds if (source := self._backend.source_of(build.imported))]
-        size = item.size = sum(source.stat().st_size for source in sources)
+        # With what lies beside them, such as an archive of weights.
+        size = item.size = sum(file.stat().st_size for source in sources for file in source.parent.iterdir())
         if size > _COLLECT_FROM_BYTES:
             gc.collect()  # the importer's graphs have cycles, and hold the weights until then
         item.keys = [self._cache.key(source) for source in sources] if self._cache else ()

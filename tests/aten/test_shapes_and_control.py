@@ -27,6 +27,14 @@ def test_symbolic_sizes_in_rules_and_decompositions():
     check(function, (randn(6, 4),), (randn(9, 4),), dynamic=[{0: Dim.AUTO}], compile=compile_lowered)
 
 
+def test_a_slice_may_be_all_of_its_tensor_when_the_module_runs():
+    def function(x, y):
+        return x.narrow(1, 0, y.shape[0]).float() * y
+
+    sets = [(torch.arange(2 * total).view(2, -1), randn(4)) for total in (6, 4)]
+    check(function, *sets, dynamic=[{1: Dim.DYNAMIC}, {0: Dim.DYNAMIC}], compile=compile_lowered)
+
+
 def test_a_size_derived_from_another():
     half = Dim("half")
     sets = [(randn(2 * n + 1), randn(n)) for n in (3, 5)]

@@ -172,3 +172,49 @@ def test_the_detr_entry_puts_timm_names_on_the_built_in_backbone(hub):
     edit_config(hub, backbone="resnet50", backbone_config=None)
     model = read_pretrained(hub, replace(entry, config={"backbone_config": backbone}))
     torch.testing.assert_close(model.state_dict(), saved.state_dict())
+
+
+def test_decode_steps_are_those_of_generate_and_run_on_one_program(suite, hub):
+    saved = save(hub, "LlamaForCausalLM", vocab_size=50, initializer_range=0.5, eos_token_id=None, **SMALL)
+    subject = load_path(suite(ENTRY + 'routes = ["export-decode"]\nsizes = { batch = 1 }'))
+    prompt, *steps = (list(map(torch.tensor, data.inputs)) for data in subject.data_sets)
+    generated = saved.generate(prompt[0], max_new_tokens=8, do_sample=False)
+    assert [step[0].item() for step in steps] == generated[0, 16:].tolist()
+    assert [step[2].shape[2] for step in (prompt, *steps)] == [0, *range(16, 24)]
+    assert subject.feedback == {2: 1, 3: 2}
+    exported = subject.model.program.module(check_guards=False)
+    torch.testing.assert_close(exported(*steps[-1])[0], saved(generated).logits[:, -1:], atol=1e-4, rtol=0)
+
+
+def test_a_model_with_no_cache_has_no_decode_case(suite, bert):
+    with pytest.raises(SkipCase, match="BertModel is no decoder"):
+        load_path(suite(ENTRY + 'routes = ["export-decode"]'))
+
+
+def test_int8_weights_reach_all_of_gpt2s_layers(suite, hub):
+    pytest.importorskip("torchao")
+    save(hub, "GPT2LMHeadModel", n_layer=1, n_embd=8, n_head=2, vocab_size=50)
+    [case] = cases(suite(EXPORT + 'precisions = ["int8"]'))
+    weights = case.load().model.program.state_dict.values()
+    assert case.id == "zoo/tiny-export-int8"
+    assert [weight.qdata.dtype for weight in weights if hasattr(weight, "qdata")] == [torch.int8] * 5
+
+
+def test_a_variant_in_16_bits_has_them_in_its_inputs_and_outputs(suite, hub):
+    save(hub, "ViTModel", **KINDS["ViTModel"][0])
+    subject = load_path(suite(EXPORT), variants=("bfloat16",))
+    [image] = subject.data_sets[0].inputs
+    assert {x.dtype.name for x in (image, *subject.references[0].run([image]))} == {"bfloat16"}
+
+
+def test_a_program_may_return_a_dynamic_cache(tmp_path):
+    from harness.formats.torch.export import export
+
+    llama, ids = save(tmp_path, "LlamaForCausalLM", vocab_size=50, **SMALL), torch.tensor([[1, 2, 3]])
+    torch.export.save(export(llama, ((ids,), {})), tmp_path / "llama.pt2")
+    torch.utils._pytree._deregister_pytree_node(transformers.DynamicCache)  # as in another process
+    subject = load_path(tmp_path / "llama.pt2")
+    logits, keys, values = subject.references[0].run([ids.numpy()])
+    [layer] = llama(ids).cache.layers
+    assert logits.shape == (1, 3, 50)
+    np.testing.assert_allclose([keys, values], [layer.keys.detach(), layer.values.detach()], atol=1e-6)

@@ -42,6 +42,7 @@ class MlirBackend(Backend):
     without: tuple[str, ...] = ()  # workarounds of the lowering that are switched off
     opset_version: Count = 0  # `iree-import-onnx --opset-version`, for the upstream frontend
     runtime: str = ""  # an `iree-run-module` to run in place of the installed library
+    parameters_from: Count = 256  # MiB of weights, from which our lowering keeps them outside the module
 
     takes = ("onnx", "torch", "mlir")
 

@@ -9,6 +9,7 @@ from typing import Any
 from iree.compiler import ir
 
 from harness import lowering
+from harness.backends.iree.parameters import move_to_archive
 from harness.backends.mlir.backend import MlirBackend
 from harness.backends.mlir.base import Module
 from harness.backends.mlir.diagnostics import compile_failure
@@ -34,10 +35,13 @@ def import_model(model: Model, backend: MlirBackend, folder: Path) -> Module:
 
 def _native(model: Model, backend: MlirBackend, path: Path) -> Module:
     lowered = _lower(model, backend.lowering_profile())
+    size = sum(raw.nbytes for raw in lowered.weights.values())
+    outside = backend.family() == "iree" and size >= max(backend.parameters_from << 20, 1)
+    archives = (move_to_archive(lowered, path.with_name("weights.irpa")),) if outside else ()
     with path.open("wb") as file:
         lowered.write_bytecode(file)
     entry, result_types = mlir_files.entry_point(lowered.module.operation)
-    return Module(path, entry, result_types, lowered.signature)
+    return Module(path, entry, result_types, lowered.signature, parameters=archives)
 
 
 def _lower(model: Model, profile: lowering.Profile) -> Any:

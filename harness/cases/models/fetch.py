@@ -8,13 +8,14 @@ import shutil
 import urllib.parse
 import urllib.request
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from harness.cases.models.archives import is_archive, unpack
 from harness.cases.models.manifest import Entry
 from harness.core.errors import LoadError, SkipCase
 from harness.core.files import file_digest
 from harness.core.store import Store
+from harness.formats.onnx.external_files import external_names
 
 WEIGHTS = "model.safetensors"
 WEIGHTS_INDEX = f"{WEIGHTS}.index.json"
@@ -30,7 +31,9 @@ def fetch(entry: Entry) -> Path:
     elif entry.url:
         path = _download(entry.url, entry.sha256)
     elif entry.file:
-        path, *_ = (_from_hub(entry, name) for name in (entry.file, *entry.extra_files))
+        path = _from_hub(entry, entry.file)
+        for name in {*entry.extra_files, *_external_data(path, entry.file)}:
+            _from_hub(entry, name)
     else:
         return _checkpoint_from_hub(entry)
     return unpack(path) if is_archive(path) else path
@@ -64,6 +67,13 @@ def _checkpoint_from_hub(entry: Entry) -> Path:
     for name in weight_files(folder):
         _from_hub(entry, name)
     return folder
+
+
+def _external_data(model: Path, name: str) -> list[str]:
+    """The files that a model names, by their names in its repository. Reading it reports the bad ones."""
+    named = (PurePosixPath(each) for each in (() if is_archive(model) else external_names(model)))
+    folder = PurePosixPath(name).parent
+    return [str(folder / each) for each in named if not each.is_absolute() and ".." not in each.parts]
 
 
 def _from_hub(entry: Entry, name: str) -> Path:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import ClassVar
 
-from harness.cases.models.manifest import Entry, read_manifest
+from harness.cases.models.manifest import SIXTEEN_BITS, Entry, read_manifest
 from harness.core.case import Case, Subject
 from harness.core.case_files import size_on_disk
 from harness.core.errors import SkipCase, UsageError
@@ -25,6 +27,7 @@ USUAL_SIZES = {"batch": (2, 3), "length": (16, 23), "target_length": (8, 5), "sa
 class ModelCase(Case):
     entry: Entry
     options: CaseOptions
+    precision: str = "float32"
 
     copies: ClassVar[int] = 4  # of its weights that are in memory at once, roughly
 
@@ -35,6 +38,9 @@ class ModelCase(Case):
 class FileModelCase(ModelCase):
     """An ONNX file, a case folder or an archive of one."""
 
+    def has_variant(self, variant: str) -> bool:
+        return variant == "float16" and self.precision == "float32"
+
     def imports(self) -> Sequence[str]:
         return ("harness.cases.models.onnx_files",)
 
@@ -42,7 +48,9 @@ class FileModelCase(ModelCase):
         from harness.cases.models.fetch import fetch
         from harness.cases.models.onnx_files import load_onnx
 
-        return load_onnx(fetch(self.entry), self.entry, self.options, self.tolerance)
+        return load_onnx(
+            fetch(self.entry), self.entry, self.options, self.tolerance, self.variant or self.precision
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,8 +59,11 @@ class TransformersCase(ModelCase):
 
     copies = 8
 
+    def has_variant(self, variant: str) -> bool:
+        return variant in SIXTEEN_BITS and self.precision == "float32"
+
     def imports(self) -> Sequence[str]:
-        return ("torch", "torch._dynamo", "harness.cases.models.exporting")
+        return ("torch", "torch._dynamo", "harness.cases.models.pretrained")
 
     def load(self) -> Subject:
         for package in ("torch", "transformers"):
@@ -61,9 +72,12 @@ class TransformersCase(ModelCase):
         from harness.cases.models.fetch import fetch
 
         folder = fetch(self.entry)
-        from harness.cases.models.exporting import load_transformers
+        from harness.cases.models.exporting import Way
+        from harness.cases.models.pretrained import load_transformers
 
-        return load_transformers(folder, self.entry, self.route, self.options, self.tolerance)
+        precision, sizes = self.variant or self.precision, USUAL_SIZES | self.entry.sizes
+        way = Way(self.entry.name, self.route, precision, sizes, self.options, self.tolerance)
+        return load_transformers(folder, self.entry, way)
 
 
 @dataclass(frozen=True)
@@ -76,11 +90,10 @@ def manifest_source(source: Source) -> list[Case]:
     _check_dims(entries, options)
     cases: list[Case] = []
     for entry in entries:
-        name = f"{source.suite}/{entry.name}"
-        cases += [
-            TransformersCase(id=f"{name}-{route}", entry=entry, options=options, route=route)
-            for route in entry.routes
-        ] or [FileModelCase(id=name, entry=entry, options=options)]
+        for route, precision in product(entry.routes or ("",), entry.precisions):
+            name = "-".join(filter(None, (entry.name, route, precision.removeprefix("float32"))))
+            kind = partial(TransformersCase, route=route) if route else partial(FileModelCase)
+            cases.append(kind(id=f"{source.suite}/{name}", entry=entry, options=options, precision=precision))
     return cases
 
 

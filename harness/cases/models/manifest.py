@@ -13,7 +13,9 @@ from harness.core.errors import UsageError
 from harness.core.schema import Table, check_keys, choose, read_toml, validate, versioned
 
 FORMAT_VERSION = 1
-ROUTES = ("export", "export-dynamic", "onnx", "onnx-dynamic")
+ROUTES = ("export", "export-dynamic", "onnx", "onnx-dynamic", "export-decode", "onnx-decode")
+SIXTEEN_BITS = ("float16", "bfloat16")
+PRECISIONS = ("float32", *SIXTEEN_BITS, "int8", "int4")
 DTYPES = ("float32", "int64", "int32", "bool")
 _TORCH_KEYS = ("routes", "architecture", "config", "rename")
 _FILLS = ("range", "value", "mask")
@@ -52,6 +54,7 @@ class Entry:
     sha256: str = ""
     megabytes: float = 0  # of the weights, to plan a sweep before they are fetched
     routes: tuple[str, ...] = ()  # empty for all but a transformers model
+    precisions: tuple[str, ...] = ("float32",)
     architecture: str = ""
     config: dict[str, Any] = field(default_factory=dict)
     rename: dict[str, str] = field(default_factory=dict)
@@ -91,11 +94,14 @@ def _entry(name: str, table: Any, folder: Path, where: str) -> Entry:
     if not in_torch and (key := next((key for key in _TORCH_KEYS if key in table), None)):
         raise UsageError(f"{where}: '{key}' applies only to a transformers model")
     routes = [choose(route, ROUTES, "route", where) for route in written.routes or ("export", "onnx")]
+    known = [each for each in PRECISIONS if in_torch or each != "bfloat16"]  # which onnxruntime cannot run
+    precisions = [choose(each, known, "precision", where) for each in written.precisions or ("float32",)]
     inputs = written.inputs.items()
     derived: Table = {
         "name": name,
         "path": path,
         "routes": tuple(dict.fromkeys(routes)) if in_torch else (),
+        "precisions": tuple(dict.fromkeys(precisions)),
         "sizes": {
             key: size if isinstance(size, tuple) else (size, size) for key, size in written.sizes.items()
         },

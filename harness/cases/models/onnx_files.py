@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,28 +11,47 @@ import onnx
 
 from harness.cases.models.drawing import draw
 from harness.cases.models.manifest import Entry
-from harness.core.case import DataSet, Subject, Tolerance
+from harness.cases.models.precision import onnx_in
+from harness.core.case import Data, DataSet, Subject, Tolerance
 from harness.core.errors import LoadError
 from harness.core.options import CaseOptions
 from harness.core.schema import suggest
 from harness.formats.onnx import graphs, inputs
+from harness.formats.onnx.decoders import find_decoder
 from harness.formats.onnx.folders import read_case_folder
 from harness.formats.onnx.input_sizes import free_symbols, symbolic_shape
 from harness.formats.onnx.model import OnnxModel
-from harness.formats.onnx.reading import read_model
+from harness.formats.onnx.reading import open_model
 from harness.formats.onnx.subject import complete
 
 
-def load_onnx(path: Path, entry: Entry, options: CaseOptions, tolerance: Tolerance | None) -> Subject:
-    stored = read_case_folder(path) if path.is_dir() else Subject(OnnxModel(read_model(path), path), ())
+def load_onnx(
+    path: Path, entry: Entry, options: CaseOptions, tolerance: Tolerance | None, precision: str
+) -> Subject:
+    stored = read_case_folder(path) if path.is_dir() else Subject(open_model(path), ())
     assert isinstance(stored.model, OnnxModel)
-    if entry.inputs or entry.sizes:
-        proto = stored.model.proto
-        _check_names(proto, entry, str(path))
+    model = stored.model
+    if precision != "float32":  # its stored outputs are those of another model
+        model = onnx_in(model, precision)
+        stored = Subject(model, [DataSet(_as_declared(data.inputs, model)) for data in stored.data_sets])
+    proto = model.proto
+    _check_names(proto, entry, str(path))
+    sized = replace(options, dims={name: pair[0] for name, pair in entry.sizes.items()} | options.dims)
+    if not (entry.inputs or stored.data_sets) and find_decoder(proto, sized):
+        options = sized
+    elif entry.inputs or entry.sizes:
         drawn = [_data_set(proto, entry, options, number, str(path)) for number in range(2)]
         stored, options = replace(stored, data_sets=drawn), CaseOptions()
     subject = complete(stored, options, "", tolerance, str(path))
     return replace(subject, property_check=None) if entry.deterministic else subject
+
+
+def _as_declared(values: Sequence[Data], model: OnnxModel) -> list[Data]:
+    types = (info.type.tensor_type.elem_type for info in graphs.runtime_inputs(model.proto.graph))
+    return [
+        np.asarray(value, np.float16) if type_ == onnx.TensorProto.FLOAT16 else value
+        for value, type_ in zip(values, types, strict=True)
+    ]
 
 
 def _check_names(proto: onnx.ModelProto, entry: Entry, where: str) -> None:

@@ -14,9 +14,12 @@ import transformers
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from harness.cases.models.exporting import NothingVaries, Plain, Way, decode_calls, single_calls
 from harness.cases.models.fetch import weight_files
-from harness.cases.models.manifest import Entry, InputSpec
+from harness.cases.models.manifest import SIXTEEN_BITS, Entry, InputSpec
+from harness.core.case import Subject
 from harness.core.errors import LoadError, SkipCase
+from harness.core.schema import suggest
 from harness.formats.torch.export import brief, quietly
 
 # Settings by which a config asks for code or other files from the hub.
@@ -24,8 +27,32 @@ _REMOTE_KEYS = ("auto_map", "custom_pipelines", "transformers_weights")
 _REMOTE_SUFFIXES = ("attn_implementation", "attn_implementation_internal", "experts_implementation")
 
 
-def read_pretrained(folder: Path, entry: Entry) -> Any:
-    """In float32 and evaluation mode. Raises LoadError, or SkipCase if a package that it needs is missing."""
+def load_transformers(folder: Path, entry: Entry, way: Way) -> Subject:
+    model = read_pretrained(folder, entry, way.precision if way.precision in SIXTEEN_BITS else "float32")
+    if way.route.endswith("-decode"):
+        return decode_calls(model, way)
+    specs = _input_specs(model, entry)
+    try:
+        return single_calls(Plain(model, list(specs)), specs, way)
+    except NothingVaries:
+        problem = f"the route {way.route} needs a size with two values in 'sizes'"
+        raise LoadError(f"{entry.name}: {problem}") from None
+
+
+def _input_specs(model: Any, entry: Entry) -> dict[str, InputSpec]:
+    accepted = inspect.signature(model.forward).parameters
+    # `forward` takes any keyword, and would ignore a misspelt one.
+    if unknown := [name for name in entry.inputs if name not in accepted]:
+        hint = suggest(unknown[0], accepted)
+        raise LoadError(f"{entry.name}: {type(model).__name__} has no input '{unknown[0]}'{hint}")
+    specs = usual_inputs(model) | entry.inputs
+    if not specs:
+        raise LoadError(f"{entry.name}: describe the inputs of {type(model).__name__} in the manifest")
+    return specs
+
+
+def read_pretrained(folder: Path, entry: Entry, dtype: str = "float32") -> Any:
+    """In evaluation mode. Raises LoadError, or SkipCase if a package that it needs is missing."""
     os.environ["USE_HUB_KERNELS"] = "NO"  # else transformers fetches kernels from the hub, and runs them
     settings = _without_remote_code(_read_config(folder / "config.json") | entry.config)
     if settings.get("quantization_config"):
@@ -38,7 +65,7 @@ def read_pretrained(folder: Path, entry: Entry) -> Any:
                 None,
                 config=kind.config_class.from_dict(settings),
                 state_dict=weights,
-                dtype=torch.float32,
+                dtype=getattr(torch, dtype),
                 use_kernels=False,
                 local_files_only=True,
                 output_loading_info=True,

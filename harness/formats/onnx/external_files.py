@@ -11,6 +11,11 @@ _LOCATION_KEY = b"\n\x08location\x12"  # how protobuf starts the entry that name
 
 
 def external_files(model: Path) -> set[Path]:
+    files = (Path(os.path.abspath(model.parent / name)) for name in external_names(model))
+    return {file for file in files if os.path.isfile(file) and _belongs_to(file, model)}
+
+
+def external_names(model: Path) -> set[str]:
     """Searched for in the bytes: parsing a zoo of models would take long, and their size in memory."""
     names = set()
     with (
@@ -25,11 +30,22 @@ def external_files(model: Path) -> set[Path]:
             if length >= 0x80:  # a varint of two bytes
                 length, at = (length & 0x7F) | content[at] << 7, at + 1
             names.add(os.fsdecode(content[at : at + length]))
-    files = (Path(os.path.abspath(model.parent / name)) for name in names)
-    return {file for file in files if os.path.isfile(file) and _belongs_to(file, model)}
+    return names
+
+
+def data_folders(model: Path) -> list[Path]:
+    """Where a model's external data may really lie, once links are followed.
+
+    A snapshot in huggingface_hub's cache holds links to its repository's `blobs`, and those may in turn be
+    links to the `blobs` that all repositories share.
+    """
+    folders = [model.parent.resolve(), model.resolve().parent]
+    for above in folders[0].parents:
+        if above.name == "snapshots" and above.parent.name.startswith("models--"):
+            folders += [above.parent / "blobs", above.parent.parent / "blobs"]
+    return folders
 
 
 def _belongs_to(file: Path, model: Path) -> bool:
     """A model must not get any other file of this machine sent away by naming it."""
-    folders = (model.parent.resolve(), model.resolve().parent)
-    return file.is_relative_to(model.parent) and any(map(file.resolve().is_relative_to, folders))
+    return file.is_relative_to(model.parent) and any(map(file.resolve().is_relative_to, data_folders(model)))

@@ -13,8 +13,7 @@ from harness.core.errors import LoadError
 from harness.formats.onnx import graphs
 from harness.formats.onnx.inputs import read_value
 from harness.formats.onnx.layout import holds_data, is_data_set, looks_like_outputs, role_of
-from harness.formats.onnx.model import OnnxModel
-from harness.formats.onnx.reading import read_bytes, read_model
+from harness.formats.onnx.reading import open_model, read_bytes
 from harness.formats.onnx.values import check_inputs, parse_value, serialize_value
 
 
@@ -23,7 +22,8 @@ def read_case_folder(folder: Path) -> Subject:
     entries = _entries(folder)
     models = [entry for entry in entries if entry.suffix.lower() == ".onnx"]
     path = models[0] if len(models) == 1 else folder / "model.onnx"  # the model zoo uses other names
-    model = read_model(path)
+    opened = open_model(path)
+    model = opened.proto
     inner = sorted(filter(Path.is_dir, entries), key=lambda entry: (len(entry.name), entry.name))
     sets = [entry for entry in inner if is_data_set(entry.name)]
     # Arrays beside the model may be meant for `--input`, so only outputs or `.pb` files make a data set.
@@ -42,7 +42,7 @@ def read_case_folder(folder: Path) -> Subject:
         _refuse(
             (entry for entry in entries if looks_like_outputs(entry.name)), "it test_data_set_0/output_N.pb"
         )
-    return Subject(OnnxModel(model, path), data_sets)
+    return Subject(opened, data_sets)
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -108,9 +108,9 @@ class OnnxPathCase(OnnxCase):
 
 class OnnxFileCase(OnnxPathCase):
     def read(self) -> Subject:
-        from harness.formats.onnx.reading import read_model
+        from harness.formats.onnx.reading import open_model
 
-        return Subject(OnnxModel(read_model(self.path), self.path), ())
+        return Subject(open_model(self.path), ())
 
 
 class OnnxFolderCase(OnnxPathCase):

@@ -27,7 +27,7 @@ class OnnxModel(Model):
     expansion = "function body"
 
     proto: onnx.ModelProto  # external data stays on disk
-    path: Path | None = None  # its file, beside which the external data lies
+    path: Path | None = None  # names it, in the folder to which its external data is relative
     torch_onnx: str | None = None  # the MLIR text it was read from, which upstream compiles as it is
     input_shapes: tuple[Shapes, ...] = ()  # of the data sets that it is about to run on
     may_specialise: bool = False

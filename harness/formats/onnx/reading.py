@@ -12,6 +12,8 @@ from google.protobuf.message import DecodeError
 
 from harness.core.errors import LoadError
 from harness.formats.onnx import graphs
+from harness.formats.onnx.external_files import data_folders
+from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.values import LFS_MESSAGE, LFS_POINTER
 
 MOST_NESTING = 31  # protobuf reads messages 100 deep, and a graph in a graph takes three
@@ -27,6 +29,25 @@ def read_bytes(path: Path) -> bytes:
 def read_model(path: Path) -> onnx.ModelProto:
     """External data is checked, but stays on disk. Raises LoadError."""
     return parse_model(read_bytes(path), str(path), path)
+
+
+def open_model(path: Path) -> OnnxModel:
+    """onnx and onnxruntime refuse external data behind a link, so the model gets to name the real files."""
+    proto = read_model(path)
+    entries = [
+        entry
+        for tensor in graphs.all_tensors(proto)
+        if tensor.data_location == onnx.TensorProto.EXTERNAL
+        for entry in tensor.external_data
+        if entry.key == "location"
+    ]
+    if not entries:
+        return OnnxModel(proto, path)
+    files = {name: (path.parent / name).resolve() for name in {entry.value for entry in entries}}
+    folder = Path(os.path.commonpath([file.parent for file in files.values()]))
+    for entry in entries:
+        entry.value = files[entry.value].relative_to(folder).as_posix()
+    return OnnxModel(proto, folder / path.name)
 
 
 def parse_model(raw: bytes, where: str, path: Path | None = None) -> onnx.ModelProto:
@@ -131,9 +152,7 @@ def _check_external_data(tensor: onnx.TensorProto, model_path: Path | None, wher
     if model_path is None or not location or "\0" in location:
         raise LoadError(f"{subject} cannot be found")
     file = Path(os.path.realpath(model_path.parent / location))
-    # Hub caches link both the model and its data into one folder of blobs.
-    folders = (model_path.parent.resolve(), model_path.resolve().parent)
-    if os.path.isabs(location) or not any(file.is_relative_to(folder) for folder in folders):
+    if os.path.isabs(location) or not any(map(file.is_relative_to, data_folders(model_path))):
         raise LoadError(f"{subject} is outside the model's folder, or not given relative to it")
     if not file.is_file():
         raise LoadError(f"{subject} is missing")

@@ -25,6 +25,7 @@ from harness.core.errors import LoadError, UndefinedOp
 from harness.core.options import mark_used
 from harness.formats.given import read_array
 from harness.formats.torch.arrays import NoArrayForm, to_tensor
+from harness.formats.torch.caches import register_saved_types
 from harness.formats.torch.eager import Arguments, Eager, input_names, seeded, user_inputs
 from harness.formats.torch.export import TorchRefusal, brief, fresh, quietly
 from harness.formats.torch.redraw import variations
@@ -76,7 +77,10 @@ def _load_pt2(path: Path) -> ExportedProgram:
 
     try:
         with quietly(), path.open("rb") as file:
+            register_saved_types(path)
             programs = load_pt2(file).exported_programs
+    except LoadError:
+        raise
     except Exception as error:
         if undefined := _undefined_ops(path):
             if _import_definers(undefined):

@@ -15,6 +15,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 from harness.core.errors import LoadError
+from harness.formats.torch.caches import register_dynamic_cache
 from harness.formats.torch.eager import Arguments, seeded
 
 
@@ -64,6 +65,7 @@ def fresh(arguments: Any) -> Any:
 def export(
     module: torch.nn.Module, arguments: Arguments, dynamic_shapes: Any = None, *, dynamo: bool = False
 ) -> ExportedProgram:
+    register_dynamic_cache()
     args, kwargs = fresh(arguments)
     if dynamic_shapes is not None and isinstance(module, Function):
         dynamic_shapes = (tuple(dynamic_shapes),)  # `forward` has all of them as one parameter

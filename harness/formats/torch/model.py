@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -47,6 +48,11 @@ class TorchModel(Model):
         return torch_op_support(self.program)
 
     def widened(self) -> WideFunction:
+        return self._wide
+
+    @cached_property
+    def _wide(self) -> WideFunction:
+        """Made once for all data sets, as it traces the program again."""
         from harness.formats.torch.wide import WideProgram
 
         return WideProgram(self.program)

@@ -180,10 +180,13 @@ class Symbols:
         return number
 
     def take_guards(self) -> list[sympy.Expr]:
-        """What PyTorch's code has assumed about sizes since the last call."""
+        """What PyTorch's code has assumed about sizes since the last call.
+
+        That a slice is shorter than its whole, and so not contiguous, decides strides and never values.
+        """
         guards = self.environment.guards[self._guards :]
         self._guards += len(guards)
-        return [guard.expr for guard in guards]
+        return [guard.expr for guard in guards if "check_contiguous_sizes_strides" not in str(guard.sloc)]
 
     def require_guards(self) -> None:
         for guard in self.take_guards():

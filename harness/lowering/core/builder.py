@@ -140,7 +140,7 @@ class Builder:
         self.context = ir.Context(load_on_create_dialects=_DIALECTS)
         self.context.enable_multithreading(False)
         self._elements: dict[DType, ir.Type] = {}
-        self._resources = 0
+        self.weights: dict[ir.Attribute, np.ndarray] = {}  # the bytes behind each large constant
         self.draws = itertools.count()  # of random tensors
         # For each loop around the scope, how many steps it has taken.
         self.loops: list[Callable[[], Dim]] = []
@@ -206,10 +206,10 @@ class Builder:
             return self.scope.op("arith.constant", [], type_, value=attribute)
         if raw.ctypes.data % array.itemsize:
             raw = raw.copy()
-        self._resources += 1
         attribute = ir.DenseResourceElementsAttr.get_from_buffer(
-            raw, f"weight{self._resources}", type_, alignment=array.itemsize
+            raw, f"weight{len(self.weights) + 1}", type_, alignment=array.itemsize
         )
+        self.weights[attribute] = raw
         return self.scope.op("arith.constant", [], type_, value=attribute)
 
     def empty(self, shape: Sequence[Dim], dtype: DType) -> ir.Value:
