@@ -44,7 +44,7 @@ class Finding:
     seconds: float = 0.0
     rerun: str = ""  # the `harness run` command, in the output folder
     ir: ReducedIr | None = None  # the compiler's input for the reduced case, itself reduced
-    ir_checks: int = 0
+    ir_checks: int = 0  # of `checks`
     repro: Repro = field(default_factory=Repro)
     toolchain: dict[str, str] = field(default_factory=current_toolchain)
 

@@ -22,7 +22,7 @@ from harness.triage.finding import Finding, Status
 from harness.triage.output import CASE_FOLDER, Output
 from harness.triage.reduction import reduce
 from harness.triage.search import Failing, Search
-from harness.triage.smallest_ir import IrSearch
+from harness.triage.smallest_ir import IrSearch, ir_checks_after
 
 _CONFIRMATIONS = 2
 
@@ -66,7 +66,7 @@ class _Investigation:
         if self._checks.bug is not None:
             finding.result = failure.result
             self._investigate(start.load(self._case, self._config), failure)
-        finding.checks, finding.seconds = self._checks.count, self._checks.seconds
+        finding.checks, finding.seconds = self._checks.count + finding.ir_checks, self._checks.seconds
         finding.others = self._checks.others
         self._output.write_reports(finding)
         return finding
@@ -123,7 +123,9 @@ class _Investigation:
 
     def _reduce_ir(self, failure: Evaluation, subject: Subject) -> None:
         finding, budget = self._finding, self._options.budget
-        left = Budget(budget.checks - self._checks.count, budget.seconds - self._checks.seconds)
+        left = Budget(
+            ir_checks_after(self._checks.count, budget.checks), budget.seconds - self._checks.seconds
+        )
         search = IrSearch(self._evaluate, self._config, left, self._options.progress)
         try:
             if case := self._output.imported_case(self._config, failure.result):

@@ -63,8 +63,7 @@ def _facts(finding: Finding) -> list[str]:
         facts.append(f"Not reduced ({effort}).")
     if ir := finding.ir:
         size = f"{text.count(ir.original_ops, 'op')} to {size_of(ir.specimen)}"
-        checks = text.count(finding.ir_checks, "more check")
-        facts.append(f"Its IR is reduced from {size} ({checks}): {_listed(ir.specimen.ops())}.")
+        facts.append(f"Its IR is reduced from {size}: {_listed(ir.specimen.ops())}.")
     if finding.needs:
         facts.append(f"It does not fail this way without {' or '.join(finding.needs)}.")
     return facts + finding.notes

@@ -15,7 +15,7 @@ from harness.triage.checks import Budget, Checks, Evaluate, OutOfBudget, bug_of
 from harness.triage.reduction import reduce
 from harness.triage.search import Failing, Search
 
-IR_CHECKS = 20
+_CHECKS = 20
 _SMALL_ENOUGH = 2  # one op, with one in its body
 
 
@@ -30,16 +30,19 @@ def size_of(specimen: Specimen) -> int:
     return sum(1 + len(node.inner) for node in specimen.graph.nodes.values())
 
 
-class IrSearch:
-    """Its checks are counted apart from those of the model's own search."""
+def ir_checks_after(spent: int, budget: float) -> float:
+    """A triage that has found its op within 20 checks stays within them. A longer one gets 20 more."""
+    return min(budget, _CHECKS if spent <= _CHECKS else spent + _CHECKS) - spent
 
+
+class IrSearch:
     def __init__(
         self, evaluate: Evaluate, config: Config, left: Budget, progress: Callable[[str], None]
     ) -> None:
         def check(case: Case, config: Config) -> Evaluation:
             return evaluate(replace(case, id=f"ir-{case.id}"), config)
 
-        self._budget = Budget(min(IR_CHECKS, left.checks), left.seconds)
+        self._budget = left
         self.checks = Checks(check, config, self._budget, lambda line: progress(f"IR {line}"))
         self._search: Search | None = None
         self._original_ops = 0

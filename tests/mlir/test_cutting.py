@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import troubled_cases
 from mlir_samples import F4, WRAPPED, function, generic, matmul, unary
@@ -39,8 +40,8 @@ def outputs_of(specimen):
     return outputs
 
 
-def triage(source, out, *more):
-    main(["triage", str(source), "-c", "native-cpu", "--timeout=600", "--out", str(out), "--blame-on", *more])
+def triage(source, out, *more, config="native-cpu"):
+    main(["triage", str(source), f"-c{config}", "--timeout=600", "--out", str(out), "--blame-on", *more])
     return json.loads((out / "triage.json").read_text())
 
 
@@ -145,3 +146,14 @@ def test_a_compile_error_is_followed_to_its_op(tmp_path):
 def test_wrong_stored_outputs_are_not_blamed_on_the_compiler(tmp_path):
     record = triage(SUITE / "wrong_dense_relu", tmp_path, "none")
     assert (record["status"], record["blame"]["cause"]) == ("unreduced", "reference")
+
+
+def test_the_report_of_a_model_holds_its_smallest_ir(tmp_path):
+    text = '<ir_version: 9, opset_import: ["": 20]> g (double[1] x) => (double[1] y) { y = Gelu(x) }'
+    onnx.save(onnx.parser.parse_model(text), model := tmp_path / "gelu.onnx")
+    (config := tmp_path / "c.toml").write_text('[configs.plain]\nextends = "native-cpu"\nprofile = "plain"')
+    record = triage(model, out := tmp_path / "out", "none", config=config)
+    assert (record["ops"], record["ir"]["ops"]) == (["Gelu"], ["linalg.generic", "math.erf"])
+    assert 0 < record["ir_checks"] < record["checks"] <= 20
+    for file in ("repro.mlir", "issue.md", "ir-case/model.mlir"):
+        assert "math.erf" in (written := (out / file).read_text()) and "arith.mulf" not in written

@@ -154,8 +154,10 @@ class MlirSpecimen(Specimen):
         return "" if found is None else str(found.type)
 
     def node_named(self, name: str) -> str | None:
-        located = (name_of(op) for op in self._program.ops if f'"{name}"' in str(op.location))
-        return super().node_named(name) or next((each for each in located if each in self.graph.nodes), None)
+        """A name that several ops have as their location points to none of them."""
+        located = {name_of(op) for op in self._program.ops if f'"{name}"' in str(op.location)}
+        nodes = located & self.graph.nodes.keys()
+        return super().node_named(name) or (nodes.pop() if len(nodes) == 1 else None)
 
     def _values(self, names: Collection[str]) -> Values | None:
         """What the reference computes for these values."""
