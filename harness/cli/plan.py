@@ -118,9 +118,7 @@ def _stale_entries(lists: Expectations, selection: Selection, config: str) -> li
     if not stale:
         return []
     shown = ", ".join(stale[:_SHOWN]) + (f" and {len(stale) - _SHOWN:,} more" if len(stale) > _SHOWN else "")
-    return [
-        f"{path} lists what matches no case: {shown}. `harness xfail update --prune` removes such entries."
-    ]
+    return [f"{path} lists what matches no case: {shown}. Correct or remove such entries."]
 
 
 def _listed_failures(config: Config, selection: Selection) -> dict[str, Group]:
