@@ -79,10 +79,7 @@ def bounds_for(expected: np.ndarray, tolerance: Tolerance | None) -> tuple[float
     """The rtol and atol that `compare` holds this output to."""
     if not (expected.size and is_float(expected)):
         return 0.0, 0.0
-    values = _widen(expected)
-    with np.errstate(all="ignore"):
-        magnitude = np.minimum(np.where(np.isfinite(values), np.abs(values), 0.0), np.finfo(np.float64).max)
-    return _bounds(expected.dtype, magnitude, tolerance)
+    return _bounds(expected.dtype, _magnitude(_widen(expected)), tolerance)
 
 
 def default_rtol(dtype_name: str) -> float:

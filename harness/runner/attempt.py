@@ -128,7 +128,12 @@ class Attempt:
         self.result.remarks = list(subject.remarks)
         self._tolerance = self.task.case.tolerance or subject.tolerance
         self._judge = Judge(
-            self.task.case, subject, self.result, self._backend.runs_on(), by_config=bool(self.task.answer)
+            self.task.case,
+            subject,
+            self.result,
+            self._backend.runs_on(),
+            by_config=bool(self.task.answer),
+            restart_clock=partial(self._announce, self.result),
         )
         if self.task.name in self.task.config.lists.not_run:
             self._why_not_run = "listed in skip_run_tests"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import dropwhile
 
 import msgspec
@@ -26,10 +26,17 @@ class Judge:
     """Records what it finds in `result`. It keeps no hold on the subject, whose model may be large."""
 
     def __init__(
-        self, case: Case, subject: Subject, result: Result, engine: str = "", *, by_config: bool = False
+        self,
+        case: Case,
+        subject: Subject,
+        result: Result,
+        engine: str = "",
+        *,
+        by_config: bool = False,
+        restart_clock: Callable[[], None] = lambda: None,
     ) -> None:
         """`engine` is what the backend runs on. `by_config`: another config gives the expected outputs."""
-        self._case, self._by_config = case, by_config
+        self._case, self._by_config, self._restart_clock = case, by_config, restart_clock
         self._tolerance, self._property = case.tolerance or subject.tolerance, subject.property_check
         self._result, self._several = result, len(subject.data_sets) > 1
         # Stored outputs and a tolerance with a reason are the author's word.
@@ -69,7 +76,9 @@ class Judge:
         self._which, self.excused = f"data set {number}: " if self._several else "", []
         try:
             if not comparison.ok:
-                question = Question(inputs, actual, expected, self._tolerance, self._by_config)
+                question = Question(
+                    inputs, actual, expected, self._tolerance, self._by_config, self._restart_clock
+                )
                 self._explain(question, comparison, self._open_to_doubt[number])
         except Failure:
             self._reloaded = None

@@ -24,9 +24,7 @@ _MOST_ELEMENTS = 300_000  # computed in a model that a second reference is asked
 
 @dataclass
 class Answer:
-    findings: dict[int, Finding] = field(
-        default_factory=dict
-    )  # by output; none for one that is plainly wrong
+    findings: dict[int, Finding] = field(default_factory=dict)  # by output, but for the plainly wrong
     chosen: list[int] = field(default_factory=list)  # outputs that are right by another choice
     unanswered: str = ""  # why the model has no float64 run
     elements: int = 0  # that the model computes, if it has
@@ -44,6 +42,7 @@ class Question:
     expected: Sequence[Data]
     tolerance: Tolerance | None
     only_rounding: bool = False  # the reference is the user's choice, so float64 does not overrule it
+    restart_clock: Callable[[], None] = lambda: None  # each run of the model gets a stage's time
 
     def ask(self, load: Callable[[], Model]) -> Answer:
         answer = Answer()
@@ -56,6 +55,7 @@ class Question:
         return answer
 
     def _measure(self, wide: WideFunction, answer: Answer) -> None:
+        self.restart_clock()
         exactly = Rounding(0, self.actual)
         exact, sticks, sound = wide(self.inputs, exactly), {}, []
         answer.elements = exactly.elements
@@ -76,6 +76,7 @@ class Question:
         for draw in range(1, _DRAWS + 1):
             if not sticks or (draw > _LEAST_DRAWS and all(_is_hopeless(answer.findings[i]) for i in sticks)):
                 break
+            self.restart_clock()
             drawn = wide(self.inputs, Rounding(draw, self.actual))
             beside = float(np.median([size for size in sound if size] or 0))
             for index, stick in list(sticks.items()):
@@ -93,6 +94,7 @@ class Question:
         """The name and the outputs of the first of these references that runs."""
         given = sum(getattr(value, "size", 0) for value in (*self.inputs, *self.expected))
         for reference in references if max(given, answer.elements) <= _MOST_ELEMENTS else ():
+            self.restart_clock()
             with suppress(Exception):  # each engine has exception types of its own
                 return reference.name, list(reference.run(self.inputs))
         return None
