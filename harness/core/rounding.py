@@ -14,12 +14,13 @@ import numpy as np
 
 from harness.core.case import Data
 
-# What has touched a value: the names of the float types to which it was rounded, and the three below.
+# What has touched a value: the names of the float types to which it was rounded, and the four below.
 Marks: TypeAlias = frozenset[str]
 UNMARKED: Marks = frozenset()
 STEPS = "steps"  # a quantiser or the like, at which a last bit decided between two levels
 LEVELS = "levels"  # an integer that was rounded from a real number, as opposed to an index or a count
 CHOICE = "choice"  # an order or a tie that the spec leaves open, and the compiled model settled otherwise
+SHORTCUT = "shortcut"  # an op that the model allows to compute with less precision than its type has
 ROUNDED_TYPES = ("bfloat16", "float16", "float32")  # the coarsest first
 
 _EPSILON = float(np.finfo(np.float32).eps)
@@ -51,8 +52,8 @@ def is_inexact(marks: Marks) -> bool:
 class Rounding:
     """One run. Draw 0 changes nothing; each other draw rounds in a seeded way of its own."""
 
-    def __init__(self, draw: int, actual: Sequence[Data] = ()) -> None:
-        self.draw = draw
+    def __init__(self, draw: int, actual: Sequence[Data] = (), *, shortcuts: bool = False) -> None:
+        self.draw, self._shortcuts = draw, shortcuts
         self.actual = actual  # the compiled model's outputs, read only for choices that the spec leaves open
         self.elements = 0  # computed so far
         self._random = np.random.default_rng(draw)
@@ -100,6 +101,12 @@ class Rounding:
             reach = np.maximum(reach, np.nan_to_num(np.median(reach), posinf=0))
         direction = {1: 1.0, 2: -1.0}.get(self.draw) or np.sign(self._uniform(values.shape))
         return np.where(_is_short(values), values, values + direction * _NUDGE * reach)
+
+    def coarsened(self, values: np.ndarray, step: float) -> np.ndarray:
+        """The operand of a shortcut, if this run takes them. `step` is a share of a row's largest value."""
+        if not (self._shortcuts and values.size):
+            return values
+        return values + step * np.abs(values).max(-1, keepdims=True) * self._uniform(values.shape)
 
     def levels(self, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """The integers that an op such as a resize makes of real numbers. Those near a tie go either way."""

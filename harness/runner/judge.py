@@ -17,7 +17,7 @@ from harness.core.failure import Failure, Kind, Outcome, Stage
 from harness.core.measures import Difference, Noise
 from harness.core.noise import Verdict
 from harness.core.results import Result
-from harness.runner.second_question import Answer, Question
+from harness.core.second_question import Answer, Question
 
 OPEN_CHOICE = "the right elements are selected, in an order that the spec leaves open"
 
@@ -93,10 +93,8 @@ class Judge:
     def _explain(self, question: Question, comparison: Comparison, open_to_doubt: bool) -> None:
         """Returns only if every output that missed the tolerance has been found right."""
         answer = self._answer(question) if open_to_doubt and comparison.failures else Answer()
-        right = {*answer.having(Verdict.ROUNDING), *answer.chosen}
-        doubtful = answer.having(Verdict.INCONCLUSIVE)
-        disputed = [] if self._by_config else answer.having(Verdict.DISPUTED)
-        self.excused = sorted({*right, *doubtful, *disputed})
+        doubtful, disputed = answer.having(Verdict.INCONCLUSIVE), answer.having(Verdict.DISPUTED)
+        self.excused = sorted(answer.excused.difference(disputed if self._by_config else ()))
         wrong = {index: each for index, each in comparison.failures.items() if index not in self.excused}
         if wrong or not comparison.failures:
             self._result.noise = None

@@ -11,6 +11,7 @@ from sample_nights import write_triage_index
 from sample_runs import result, write_run
 
 from harness import cli
+from harness.core.measures import Difference, Noise
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -28,6 +29,7 @@ VIEWS = [
     "history",
     "runs",
 ]
+BORDER = Difference(0, [3, 4], 4, 0.5, 0.25, 12.0, "on the border of axis 1", ["9000", "9000", "9003"])
 ONNX = {"opsets": {"": 14}}
 UPSTREAM = {"config": "upstream-cpu", "verdict": "expected-failure"}
 
@@ -44,7 +46,7 @@ def bulk():
 def night(day):
     return [
         *bulk(),
-        result("add", ops=["Add"], verdict="ok", **ONNX),
+        result("add", ops=["Add"], verdict="ok", noise=Noise(0.0013, 0.0019), **ONNX),
         *(result(f"lstm_{n}", ops=["LSTM"], verdict="ok") for n in range(3)),
         *(result(f"lstm_{n}", "error", signature="no loops", ops=["LSTM"], **UPSTREAM) for n in range(3)),
         result("div_expanded", "error", signature="too deep", ops=["Add", "Div"], verdict="expected-failure"),
@@ -56,7 +58,9 @@ def night(day):
             MARKUP, "error", signature=MARKUP, config=MARKUP, ops=[MARKUP], opsets={"": 1},
             message=MARKUP, artifacts="../2", notes=[MARKUP], links=["javascript:alert(1)"],
         ),
-        result(f"dynamic/{LONG}", "mismatch", signature=LONG, ops=["Add"], variant="dynamic"),
+        result(
+            f"dynamic/{LONG}", "mismatch", signature=LONG, ops=["Add"], variant="dynamic", difference=BORDER
+        ),
         result("sort", "timeout" if day == 2 else "pass", suite="torch", ops=["aten.sort"], weak=True),
         result("speech", "error", signature="no loops", suite="models", ops=["Add", "LSTM"], **UPSTREAM),
         result("sum", "error", signature="illegal onnx.Op7", suite="models", ops=["Op7"], **UPSTREAM),
@@ -253,3 +257,13 @@ def test_users_text_stays_text(visit, report):
     expect(page.locator("img, .notes a")).to_have_count(0)
     expect(page.get_by_text("MLIR and inputs")).to_have_count(0)
     expect(page).to_have_title(re.compile("^models, ops, torch · harness report$"))
+
+
+def test_a_pass_by_rounding_shows_both_errors_and_a_mismatch_its_picture(visit, report):
+    page = visit(report)
+    page.get_by_text("pass, rounding").click()
+    expect(names(page)).to_have_text(["ops/add"])
+    expect(page.locator("#rows .detail")).to_contain_text("error 0.0013 against the reference's own 0.0019")
+    page = visit(report, "#results?outcome=mismatch")
+    expect(page.locator("#rows .detail")).to_contain_text("on the border of axis 1")
+    expect(page.locator("#rows .picture rect")).to_have_count(4)

@@ -18,6 +18,7 @@ from harness.core.choices import other_choice
 from harness.core.rounding import (
     CHOICE,
     LEVELS,
+    SHORTCUT,
     STEPS,
     UNMARKED,
     Marks,
@@ -38,6 +39,7 @@ _STEPS = ("Floor", "Ceil", "Round")
 # Their meaning depends on the type of their operands, or an attribute gives that of their results.
 _AS_DECLARED = re.compile(r"BitCast|Dequantize|IsInf|Equal|Less|Greater|ArgM|Hardmax|Unique|TopK|EyeLike")
 _INDICES = re.compile(r"ArgM|TopK|Shape|Size|NonZero|NonMaxSuppression|Unique")
+_STEP_OF_ACCURACY_LEVEL = {2: 2**-10, 3: 2**-7, 4: 1 / 127}  # float16, bfloat16 and int8
 _FLOAT32 = Marks({"float32"})
 
 
@@ -152,6 +154,9 @@ class WideModel:
             marks = Marks()
         if op == "Constant" and (tensor := graphs.attribute(node, "value")) is not None:
             return [_value(onnx.numpy_helper.to_array(graphs.copied(tensor), self._folder))]
+        if step := _STEP_OF_ACCURACY_LEVEL.get(graphs.attribute(node, "accuracy_level")):
+            coarse = self._rounding.coarsened(np.asarray(operands[0].data), step)
+            operands, marks = [operands[0]._replace(data=coarse), *operands[1:]], marks | {SHORTCUT}
         blends = op in ("Resize", "Upsample") and graphs.attribute(node, "mode", b"nearest") != b"nearest"
         if blends and (dtype := operands[0].dtype) is not None and dtype.kind in "iu":
             given = [np.asarray(operands[0].data, np.float32), *(x.as_type() for x in operands[1:])]

@@ -5,19 +5,18 @@ from __future__ import annotations
 import hashlib
 import inspect
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
-import numpy as np
 import onnx
 import torch
 from torch.export import ExportedProgram
 
-from harness.core.case import Data, Subject
+from harness.core.case import Subject
 from harness.core.compare import compare
 from harness.core.errors import LoadError, SkipCase
+from harness.core.second_question import Question
 from harness.core.store import reused
 from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.references import references
@@ -25,7 +24,6 @@ from harness.formats.torch.export import brief, quietly
 from harness.formats.torch.flatten import flatten
 from harness.formats.torch.model import TorchModel
 
-_MOST_NOISE = 0.1  # of the signal, from which the rounding rule would give no pass either
 _EXPORTER = ("torch", "onnx", "onnxscript", "onnx-ir", "numpy")
 _OWN_OPS = ("aten.", "prims.", "higher_order.")  # what any other op expands to can change unseen
 
@@ -95,25 +93,9 @@ def _check_export(model: OnnxModel, subject: Subject) -> None:
     except Exception:  # nothing is known, so the compilers have their turn
         return
     comparison = compare(exported, expected, subject.tolerance, values=subject.property_check is None)
-    if not comparison.ok and not _may_be_rounding(exported, expected):
+    if comparison.failures:
+        answer = Question(inputs, exported, expected, subject.tolerance).ask(lambda: subject.model)
+        if answer.excused >= comparison.failures.keys():
+            return
+    if not comparison.ok:
         raise LoadError(f"the ONNX export differs from PyTorch under {engine.name} too\n{comparison.message}")
-
-
-def _may_be_rounding(exported: Sequence[Data], expected: Sequence[Data]) -> bool:
-    """Two right runs of a whole model in 16 bits miss the tolerance, and the rounding rule judges that."""
-    if len(exported) != len(expected):
-        return False
-    for got, want in zip(map(np.asarray, exported), map(np.asarray, expected), strict=True):
-        if compare([got], [want], None).ok:
-            continue
-        if want.dtype.name not in ("float16", "bfloat16") or (got.dtype, got.shape) != (
-            want.dtype,
-            want.shape,
-        ):
-            return False
-        error, signal = (
-            np.linalg.norm(x) for x in (got.astype(float) - want.astype(float), want.astype(float))
-        )
-        if not error < _MOST_NOISE * signal:
-            return False
-    return True

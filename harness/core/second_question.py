@@ -13,7 +13,7 @@ import numpy as np
 from harness.core.case import Data, Model, Reference, Tolerance
 from harness.core.compare import WRONG_VALUES, compare
 from harness.core.noise import Finding, Verdict, Yardstick, signal_of
-from harness.core.rounding import CHOICE, Rounding, WideFunction
+from harness.core.rounding import CHOICE, SHORTCUT, STEPS, Rounding, WideFunction
 from harness.core.text import one_line
 
 _DRAWS = 8
@@ -28,6 +28,11 @@ class Answer:
     chosen: list[int] = field(default_factory=list)  # outputs that are right by another choice
     unanswered: str = ""  # why the model has no float64 run
     elements: int = 0  # that the model computes, if it has
+
+    @property
+    def excused(self) -> set[int]:
+        """The outputs that miss the tolerance and show no fault."""
+        return {*self.chosen, *self.findings} - {*self.having(Verdict.FAULT)}
 
     def having(self, verdict: Verdict) -> list[int]:
         return [index for index, finding in self.findings.items() if finding.verdict == verdict]
@@ -83,12 +88,23 @@ class Question:
                 with suppress(ValueError):
                     stick.add(*drawn[index])
                 found = stick.judge(beside=beside, only_rounding=self.only_rounding)
-                answer.findings[index] = found._replace(
-                    noise=msgspec.structs.replace(found.noise, output=index)
-                )
+                answer.findings[index] = _of_output(found, index)
                 if found.verdict == Verdict.ROUNDING:
                     sound.append(found.noise.signal)
                     del sticks[index]
+        faults = (index for index in answer.having(Verdict.FAULT) if SHORTCUT in exact[index].marks)
+        self._allow_shortcuts(wide, {index: sticks[index] for index in faults}, answer)
+
+    def _allow_shortcuts(self, wide: WideFunction, sticks: dict[int, Yardstick], answer: Answer) -> None:
+        """An error that a shortcut explains is no fault. Nor is it a pass: a fault could hide in it."""
+        for draw in range(1, _LEAST_DRAWS + 1) if sticks else ():
+            self.restart_clock()
+            drawn = wide(self.inputs, Rounding(draw, self.actual, shortcuts=True))
+            for index, stick in sticks.items():
+                with suppress(ValueError):
+                    stick.add(drawn[index].data, drawn[index].marks | {STEPS})
+                if (found := stick.judge(beside=0, only_rounding=True)).verdict != Verdict.FAULT:
+                    answer.findings[index] = _of_output(Finding(Verdict.INCONCLUSIVE, found.noise), index)
 
     def other_opinion(self, references: Sequence[Reference], answer: Answer) -> tuple[str, list[Data]] | None:
         """The name and the outputs of the first of these references that runs."""
@@ -98,6 +114,10 @@ class Question:
             with suppress(Exception):  # each engine has exception types of its own
                 return reference.name, list(reference.run(self.inputs))
         return None
+
+
+def _of_output(finding: Finding, index: int) -> Finding:
+    return finding._replace(noise=msgspec.structs.replace(finding.noise, output=index))
 
 
 def _is_hopeless(finding: Finding) -> bool:

@@ -1,0 +1,124 @@
+"""A reference that is inexact, wrong, given impossible sizes, or asked what the spec leaves open."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from judging import judged, onnx_subject, reference_of, suite_case
+from onnx import numpy_helper
+
+from harness.core.case import Reference
+from harness.core.results import Outcome, Stage
+
+NBITS = "onnx_regressions/reference/matmul_nbits_accuracy_level4"
+
+
+def weights_of(subject):
+    return [numpy_helper.to_array(tensor) for tensor in subject.model.proto.graph.initializer]
+
+
+def test_products_of_bytes_do_not_saturate():
+    subject = suite_case("onnx_regressions/reference/matmulinteger_pairs_beyond_int16")
+    a = np.full((4, 32), 255, np.uint8)
+    exact = a.astype(np.int32) @ weights_of(subject)[0].astype(np.int32)
+    np.testing.assert_array_equal(subject.references[0].run([a])[0], exact)
+    subject = suite_case("onnx_regressions/reference/convinteger_pairs_beyond_int16")
+    sums = 255 * weights_of(subject)[0].sum((1, 2, 3), np.int32)
+    [found] = subject.references[0].run([np.full((1, 4, 6, 6), 255, np.uint8)])
+    np.testing.assert_array_equal(found[0, :, 0, 0], sums)
+
+
+def nbits_product(subject, a):
+    packed, scales = weights_of(subject)
+    levels = np.stack([packed & 15, packed >> 4], -1).reshape(6, 3, 32).astype(np.float32) - 8
+    return a @ (levels * scales[..., None]).reshape(6, 96).T
+
+
+def test_matmul_nbits_is_exact_at_any_accuracy_level():
+    subject = suite_case(NBITS)
+    result = judged(subject, [nbits_product(subject, subject.data_sets[0].inputs[0])])
+    assert (result.outcome, result.noise) == (Outcome.PASS, None)
+
+
+def test_a_shortcut_that_the_model_allows_is_neither_blamed_nor_passed():
+    subject = suite_case(NBITS)
+    [a] = subject.data_sets[0].inputs
+    step = np.abs(a).max(-1, keepdims=True) / 127
+    result = judged(subject, [nbits_product(subject, np.rint(a / step) * step)])
+    assert (result.outcome, result.stage) == (Outcome.ERROR, Stage.REFERENCE)
+    assert judged(subject, [nbits_product(subject, a * 1.05)]).outcome == Outcome.MISMATCH
+
+
+@pytest.mark.parametrize(
+    ("kind", "witness"), [("float", "the model in float64"), ("int32", "onnx.reference")]
+)
+def test_a_wrong_reference_is_outvoted_and_the_compiler_is_not_blamed(kind, witness):
+    subject = onnx_subject(f"({kind}[20] x) => ({kind}[20] y) {{ y = Mul(x, x) }}")
+    [right] = reference_of(subject)
+    wrong = Reference("onnxruntime", lambda _: [right + 1])
+    subject = replace(subject, references=[wrong, *subject.references[1:]])
+    result = judged(subject, [right])
+    assert (result.outcome, result.stage) == (Outcome.ERROR, Stage.REFERENCE)
+    assert result.signature == f"the references disagree: onnxruntime and {witness}"
+    assert "agrees with neither" in judged(subject, [right + 5]).message
+
+
+def test_a_mismatch_says_that_the_second_reference_agrees():
+    subject = onnx_subject("(float[20] x) => (float[20] y) { y = Neg(x) }")
+    result = judged(subject, list(subject.data_sets[0].inputs))
+    assert result.outcome == Outcome.MISMATCH
+    assert "onnx.reference agrees with onnxruntime" in result.message
+
+
+def test_a_stale_output_size_is_a_warning():
+    subject = suite_case("onnx_regressions/reference/stale_output_batch_size")
+    [warning] = subject.model.remarks_on(reference_of(subject))
+    assert warning == "output 'y' is declared as [1, 5], but has shape [3, 5]"
+
+
+def test_an_unsorted_top_k_may_come_in_any_order_but_must_be_the_top():
+    subject = suite_case("onnx_regressions/reference/topk_unsorted_largest")
+    [x], (values, indices) = subject.data_sets[0].inputs, reference_of(subject)
+    result = judged(subject, [values[:, ::-1], indices[:, ::-1]])
+    assert result.outcome == Outcome.PASS and "order" in result.property_check
+    lowest, repeated = x.argsort()[:, :6], indices[:, [0, 0, 2, 3, 4, 5]]
+    for wrong in (lowest, repeated):
+        assert judged(subject, [np.take_along_axis(x, wrong, 1), wrong]).outcome == Outcome.MISMATCH
+    assert judged(subject, [values[:, ::-1], indices]).outcome == Outcome.MISMATCH
+
+
+def test_onnx_settles_ties_by_the_lower_index():
+    graph = "(float[4] x) => (float[2] v, int64[2] i) <int64[1] k = {2}> { v, i = TopK(x, k) }"
+    subject = onnx_subject(graph, np.float32([1, 5, 5, 0]))
+    assert judged(subject, [np.float32([5, 5]), np.int64([2, 1])]).outcome == Outcome.MISMATCH
+
+
+@pytest.mark.parametrize(("stable", "outcome"), [(False, Outcome.PASS), (True, Outcome.MISMATCH)])
+def test_pytorch_leaves_ties_open_unless_the_sort_is_stable(stable, outcome):
+    import torch
+
+    from harness.formats.torch.eager import Eager
+    from harness.formats.torch.export import Function, export
+    from harness.formats.torch.subject import torch_subject
+
+    x = np.float32([3, 1, 1, 2])
+    module, example = Function(lambda x: tuple(x.sort(stable=stable))), ((torch.from_numpy(x),), {})
+    program = export(module, example)
+    subject = torch_subject(program, Eager(module, example, program), [x], ())
+    assert judged(subject, [np.sort(x), np.int64([2, 1, 3, 0])]).outcome == outcome
+    assert judged(subject, [np.sort(x), np.int64([1, 3, 2, 0])]).outcome == Outcome.MISMATCH
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "(float[n,1,t] x, float[2,1,300] w) => (float[n,2,f] y) { y = Conv<strides=[100]>(x, w) }",
+        "(float[n,2,h,w] x) => (float[n,2,a,b] y) { y = MaxPool<kernel_shape=[40,40]>(x) }",
+        "(float[6,4] x, int64[a,1] i, float[b,4] u) => (float[6,4] y) { y = ScatterND(x, i, u) }",
+        "(float[6,4] x, int64[a,4] i, float[b,4] u) => (float[6,4] y) { y = ScatterElements(x, i, u) }",
+        "(float[n,t] x) => (float[n,50] v, int64[n,50] i) <int64[1] k = {50}> { v, i = TopK(x, k) }",
+    ],
+)
+def test_generated_sizes_fit_each_other(graph):
+    subject = onnx_subject(graph)
+    assert subject.references[0].run(subject.data_sets[0].inputs)[0].size
