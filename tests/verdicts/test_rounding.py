@@ -1,5 +1,6 @@
 """Rounding passes and is marked; a fault of the stated sizes, or in one element, does not."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -139,9 +140,9 @@ def test_the_float64_run_follows_branches_and_loops():
 def test_an_export_to_onnx_that_differs_by_rounding_goes_on_to_the_compilers(encoder, honest):
     from harness.formats.torch.onnx_route import _check_export
 
-    def against(outputs):
-        return replace(encoder, references=[Reference("pytorch", lambda _: outputs)])
-
-    _check_export(encoder.model, against(honest))
+    subject = replace(encoder, references=[Reference("pytorch", lambda _: honest)])
+    _check_export(encoder.model, subject)
+    wrong = copy.deepcopy(encoder.model.proto)
+    next(node for node in wrong.graph.node if node.op_type == "Gelu").op_type = "Relu"
     with pytest.raises(LoadError, match="the ONNX export differs"):
-        _check_export(encoder.model, against([-honest[0]]))
+        _check_export(OnnxModel(wrong), subject)
