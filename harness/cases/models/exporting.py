@@ -25,7 +25,7 @@ from harness.formats.torch.model import TorchModel
 
 
 class Plain(torch.nn.Module):
-    """Tensors in and tensors out: no keywords, output classes or key-value cache."""
+    """Wraps a model to take and return plain tensors, with no keywords, output classes or key-value cache."""
 
     def __init__(self, model: Any, names: Sequence[str], constants: Mapping[str, Any] | None = None) -> None:
         super().__init__()

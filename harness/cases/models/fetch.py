@@ -23,7 +23,10 @@ _SILENCE_SECONDS = 60
 
 
 def fetch(entry: Entry) -> Path:
-    """Archives come unpacked. Raises SkipCase or LoadError."""
+    """The local path of an entry's model, downloaded and unpacked if need be.
+
+    Raises SkipCase or LoadError.
+    """
     if entry.path is not None:
         path = entry.path
         if not path.exists():
@@ -54,7 +57,7 @@ def weight_files(folder: Path) -> list[str]:
 
 
 def _checkpoint_from_hub(entry: Entry) -> Path:
-    """The config and safetensors only. Code and pickles are not even downloaded."""
+    """Downloads a checkpoint's config and safetensors, and never its code or pickles."""
     folder = _from_hub(entry, "config.json").parent
     if not (folder / WEIGHTS_INDEX).exists():
         try:

@@ -107,7 +107,7 @@ class ZooArchiveFormat(Format):
 
 
 def _check_dims(entries: list[Entry], options: CaseOptions) -> None:
-    """A model passes over a size that it does not have, so a misspelt one would go unnoticed."""
+    """Refuses a `--dim` that no model has. Each model ignores it, so a typo would go unnoticed."""
     if all(entry.routes or entry.sizes for entry in entries):
         known = {name for entry in entries for name in (*entry.sizes, *(USUAL_SIZES if entry.routes else ()))}
         if unknown := sorted(options.dims.keys() - known):

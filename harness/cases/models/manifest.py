@@ -33,7 +33,7 @@ _Sizes = Annotated[
 
 @dataclass(frozen=True)
 class InputSpec:
-    """With none of `range`, `value` and `mask`, the values are standard normal."""
+    """How to generate an input. With no `range`, `value` or `mask`, its values are standard normal."""
 
     shape: _Shape | None = None  # an ONNX file declares its own shapes and dtypes
     dtype: str = ""

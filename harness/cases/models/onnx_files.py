@@ -63,7 +63,7 @@ def _check_names(proto: onnx.ModelProto, entry: Entry, where: str) -> None:
 
 
 def _data_set(proto: onnx.ModelProto, entry: Entry, options: CaseOptions, number: int, where: str) -> DataSet:
-    """The command line wins over the manifest, and that over what is inferred from the graph."""
+    """Makes inputs from the command line, else from the manifest, else from what the graph implies."""
     declared, symbols = graphs.runtime_inputs(proto.graph), free_symbols(proto)
     settled = {dim for v in declared if v.name in options.inputs for dim in symbolic_shape(v) or ()}
     dims = {name: pair[number] for name, pair in entry.sizes.items() if name not in settled}

@@ -52,7 +52,10 @@ def _input_specs(model: Any, entry: Entry) -> dict[str, InputSpec]:
 
 
 def read_pretrained(folder: Path, entry: Entry, dtype: str = "float32") -> Any:
-    """In evaluation mode. Raises LoadError, or SkipCase if a package that it needs is missing."""
+    """Loads a checkpoint in float32 and evaluation mode.
+
+    Raises LoadError, or SkipCase if a package that it needs is missing.
+    """
     os.environ["USE_HUB_KERNELS"] = "NO"  # else transformers fetches kernels from the hub, and runs them
     settings = _without_remote_code(_read_config(folder / "config.json") | entry.config)
     if settings.get("quantization_config"):

@@ -47,5 +47,5 @@ def data_folders(model: Path) -> list[Path]:
 
 
 def _belongs_to(file: Path, model: Path) -> bool:
-    """A model must not get any other file of this machine sent away by naming it."""
+    """Whether a file lies under the model's folder. No other file may be sent to a cluster with it."""
     return file.is_relative_to(model.parent) and any(map(file.resolve().is_relative_to, data_folders(model)))

@@ -27,14 +27,14 @@ class TorchRefusal(LoadError):
 
 
 def brief(error: BaseException) -> str:
-    """PyTorch's errors run to pages, of which the first line names the cause."""
+    """An error's type and first line. PyTorch's messages run to pages."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0][:300]}" if lines else type(error).__name__
 
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """A failed export also logs its error and prints its partial graph."""
+    """Fixes the seed, and hides the log and the partial graph that a failed export prints."""
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:

@@ -107,7 +107,7 @@ def _statistics(row: np.ndarray, others: np.ndarray, slack: float) -> dict[str, 
     near = slack * (np.abs(row) + 0.1)
 
     def ranks(values: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """Where each value lies among its draws: from -1, below all of them, to 1, above all of them."""
+        """Where each value lies among its draws: from -1, above all of them, to 1, below all of them."""
         return (among < values - near).mean(axis=0) - (among > values + near).mean(axis=0)
 
     signed = ranks(row, others)
