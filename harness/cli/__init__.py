@@ -15,6 +15,8 @@ from harness.core.errors import LoadError, UsageError
 COMMANDS = {
     "run": "run suites, models or case folders, and write a report",
     "sweep": "the same for whole models: long limits, timed inference, and resuming",
+    "fuzz": "run cases that are drawn from a seed, and reduce each new cause of failure",
+    "adopt": "move a reduced case into a suite, and list it as a known failure",
     "lower": "lower a model to MLIR",
     "ops": "list a model's ops, and which of them have no lowering",
     "triage": "reduce a failing model to the ops that its failure needs",

@@ -104,6 +104,8 @@ def _record(plan: Plan, run: Run, pool: Pool, digests: resume.Digests) -> None:
                 writer.write(result)
                 run.results.append(result)
                 advance(result)
+                if plan.enough(result):
+                    break
             writer.finish()
     finally:
         importing.join()

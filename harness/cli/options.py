@@ -252,6 +252,14 @@ def size(text: str) -> int:
     return int(float(match[1]) * _UNITS[match[2] or ""])
 
 
+def duration(text: str) -> float:
+    """Seconds, which is also what a bare number is."""
+    match = re.fullmatch(r"(\d+\.?\d*) ?(s|m|h|)", text.strip().lower().removesuffix("in"))
+    if not match or not float(match[1]):
+        raise argparse.ArgumentTypeError(f"expected a time such as 90s, 10m or 1h, not '{text}'")
+    return float(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1)
+
+
 def _seconds(text: str) -> float:
     try:
         seconds = float(text)

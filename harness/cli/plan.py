@@ -18,6 +18,7 @@ from harness.xfail import Expectations, Verdict
 from harness.xfail.entries import Group, entry_name, list_path
 
 _SHOWN = 5
+_BEFORE_THE_COMPILER = (Stage.LOAD, Stage.REFERENCE)
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Plan:
     expectations: dict[str, Expectations] = field(default_factory=dict)  # by suite
     shard: str = ""
     remarks: list[str] = field(default_factory=list)  # on what was typed and has no effect
+    enough: Callable[[Result], bool] = lambda result: False  # whether the run may end after this result
+    _drawn: set[str] = field(default_factory=set)
 
     def add(self, selection: Selection, keep: Callable[[str], bool] = lambda text: True) -> list[Task]:
         """`keep` sees "<case id>[<config>]"."""
@@ -60,6 +63,7 @@ class Plan:
             if keep(f"{case.id}[{config.name}]")
         ]
         self.tasks += tasks
+        self._drawn |= {case.id for case in selection.cases if case.drawn}
         return tasks
 
     def keep_shard(self, index: int, total: int) -> None:
@@ -68,6 +72,9 @@ class Plan:
         self.tasks, self.shard = [task for task in self.tasks if task.case.id in mine], f"{index}/{total}"
 
     def judge(self, result: Result) -> Verdict:
+        if result.case in self._drawn and result.outcome.failed and result.stage in _BEFORE_THE_COMPILER:
+            result.message = f"dropped: {result.signature}\n{result.message}"
+            result.outcome, result.signature, result.fault = Outcome.SKIPPED, "", None
         return self.expectations[result.suite].judge(result)
 
     def run_info(self, command: Sequence[str]) -> RunInfo:

@@ -20,9 +20,11 @@ from harness.core.options import ORIGINAL, VARIANTS
 from harness.core.results import Outcome, Result
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, *, targets: bool = True) -> None:
     add = parser.add_argument
-    add("targets", metavar="SUITE|PATH", nargs="*", help="a suite, a case id, a model file or a folder")
+    if targets:
+        add("targets", metavar="SUITE|PATH", nargs="*", help="a suite, a case id, a model file or a folder")
+    parser.set_defaults(targets=[])
     add("-c", "--config", metavar="CONFIG", action="append", help="repeatable, or all (default: the suite's)")
     add("-k", dest="keyword", metavar="EXPR", default="", help="only cases that match, as in pytest")
     add("--shard", metavar="I/N", type=options.shard, help="only part I of N, counted from 1")
@@ -44,7 +46,7 @@ def main(args: argparse.Namespace) -> int:
     typed = args
     planner: Callable[[], Plan] = partial(make_plan, args)
     if args.failed_in:
-        args, planner = _for_failures(args)
+        args, planner = for_failures(args)
     if args.list:
         print("\n".join(f"{task.case.id}[{task.config.name}]" for task in planner().tasks))
         return 0
@@ -87,7 +89,7 @@ def _why_empty(args: argparse.Namespace, selections: list[Selection]) -> str:
     return f"{args.reference} would be compared with itself; give -c another config"
 
 
-def _for_failures(args: argparse.Namespace) -> tuple[argparse.Namespace, Callable[[], Plan]]:
+def for_failures(args: argparse.Namespace) -> tuple[argparse.Namespace, Callable[[], Plan]]:
     """The options of the run that `--failed-in` names, under those given now, and a way to its failures."""
     runs = read_runs([args.failed_in])
     latest = {(result.case, result.config): result for run in runs for result in run.results}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import math
 import os
-import re
 import sys
 import tempfile
 from pathlib import Path
@@ -31,7 +30,6 @@ from harness.triage.issue import summary, title
 DEFAULT_OUT = Path("reports/triage")
 PEERS = ("native-cpu", "upstream-cpu", "native-cpu-o3", "native-vmvx", "native-jit")
 _EXIT = {Status.REDUCED: 0, Status.OUT_OF_BUDGET: 0, Status.INTERRUPTED: INTERRUPTED}
-_SECONDS = {"s": 1, "m": 60, "h": 3600}
 _CASE_OPTIONS = ("--input", "--dim", "--set", "--seed", "--rtol", "--atol", "--entry", "--parameters")
 
 
@@ -47,6 +45,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=Budget(),
         help=f"for each model: a number of checks, or a time such as 90s or 10m (default: {DEFAULT_CHECKS})",
     )
+    add_search_options(add)
+    options.add_config_options(add)
+    options.add_input_options(parser.add_argument_group("inputs and tolerances").add_argument)
+    options.add_limit_options(parser.add_argument_group("running").add_argument)
+
+
+def add_search_options(add: options.Add) -> None:
     add("--tries", metavar="N", type=options.count, default=1, help="for a failure that comes only sometimes")
     add(
         "--blame-on",
@@ -54,9 +59,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         help=f"run the reduced case on these, or on none (default: {', '.join(PEERS)})",
     )
-    options.add_config_options(add)
-    options.add_input_options(parser.add_argument_group("inputs and tolerances").add_argument)
-    options.add_limit_options(parser.add_argument_group("running").add_argument)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -72,7 +74,7 @@ def _triage_model(args: argparse.Namespace) -> int:
     case = _only([case for selection in selections for case in selection.cases], args.target)
     out = args.out or DEFAULT_OUT
     for config in _configs(args, args.config or selections[0].default_configs, selections[0].rules):
-        finding = _triage(args, case, config, selections[0].rules, out)
+        finding = reduce(args, case, config, selections[0].rules, out)
         print(summary(finding))
         if finding.status != Status.PASSES:
             print(f"\nFiles: {text.printable(str(out))}")
@@ -97,7 +99,9 @@ def _configs(args: argparse.Namespace, words: list[str], rules: list[str]) -> li
     ]
 
 
-def _triage(args: argparse.Namespace, case: Case, config: Config, rules: list[str], out: Path) -> Finding:
+def reduce(
+    args: argparse.Namespace, case: Case, config: Config, rules: list[str], out: Path, *, quiet: bool = False
+) -> Finding:
     peers = _configs(args, [name for name in args.blame_on or PEERS if name != "none"], rules)
     with tempfile.TemporaryDirectory(prefix="harness-triage-", ignore_cleanup_errors=True) as scratch:
         # A cached answer would hide a failure that comes only sometimes, and a retry would go uncounted.
@@ -105,7 +109,8 @@ def _triage(args: argparse.Namespace, case: Case, config: Config, rules: list[st
         again = [word for word in settings.rerun_options if word.partition("=")[0] not in _CASE_OPTIONS]
         with run_folder.locked(out), Pool(settings) as pool, within_timeout(settings.timeout):
             again = Portable(settings, out).with_copies(config, again)
-            chosen = Options(args.budget, args.tries, peers, Path(scratch), again, _progress)
+            progress = (lambda line: None) if quiet else _progress
+            chosen = Options(args.budget, args.tries, peers, Path(scratch), again, progress)
             return triage(case, config, out, pool.evaluate, chosen)
 
 
@@ -142,7 +147,7 @@ def _triage_group(args: argparse.Namespace, group: Group) -> None:
         [selection] = rerun.rediscover([group.example], options.case_options(own))
         case, rules = _only(selection.cases, group.example.case), selection.rules
         [config] = _configs(own, [group.example.config], rules)
-        group.finding = finding = _triage(own, case, config, rules, group.folder)
+        group.finding = finding = reduce(own, case, config, rules, group.folder)
     except (UsageError, LoadError) as error:
         group.problem = str(error)
     else:
@@ -154,7 +159,8 @@ def _triage_group(args: argparse.Namespace, group: Group) -> None:
 
 
 def _budget(word: str) -> Budget:
-    match = re.fullmatch(r"(\d+)|(\d+\.?\d*)([smh])", word)
-    if not match or not float(match[1] or match[2]):
-        raise argparse.ArgumentTypeError(f"expected a number of checks, or a time such as 90s, not '{word}'")
-    return Budget(int(match[1])) if match[1] else Budget(math.inf, float(match[2]) * _SECONDS[match[3]])
+    try:
+        return Budget(options.count(word)) if word.isdecimal() else Budget(math.inf, options.duration(word))
+    except argparse.ArgumentTypeError:
+        message = f"expected a number of checks, or a time such as 90s, not '{word}'"
+        raise argparse.ArgumentTypeError(message) from None

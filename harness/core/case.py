@@ -44,6 +44,10 @@ class Model(ABC):
         """A `harness.lowering.OpUse` for each op type."""
         raise LoadError(f"a model in the format '{self.format}' has no lowering")
 
+    def facets(self) -> dict[str, list[str]]:
+        """For each op, the ways in which the model tries it. See `harness.core.facets`."""
+        return {}
+
     def expecting(self, shapes: Sequence[Shapes]) -> Model:
         """The model, told each data set's shapes: its import asks to be specialised if they need that."""
         return self
@@ -128,6 +132,9 @@ class Subject:
 @dataclass(frozen=True, kw_only=True)
 class Case(ABC):
     """A small picklable handle. Nothing heavy happens before `load`, which runs in an isolated worker."""
+
+    # It was drawn at random. If it cannot be loaded or has no sure reference, it is dropped, and no failure.
+    drawn: ClassVar[bool] = False
 
     id: str  # "<suite>/.../<name>"; the last part is the test's, folder's or file's name without suffix
     suite: str = ""

@@ -125,6 +125,11 @@ def with_ops(signature: str, ops: Sequence[str]) -> str:
     return f"{signature} [in {', '.join(kinds)}]" if 0 < len(kinds) <= _MAX_OPS_NAMED else signature
 
 
+def names_no_op(outcome: Outcome, stage: Stage | None) -> bool:
+    """Such a failure's signature says what went wrong, and only the ops of its case say where."""
+    return stage in (Stage.RUN, Stage.COMPARE) or outcome == Outcome.CRASH
+
+
 def without_ops(signature: str) -> str:
     """Undoes `with_ops`. What is left stays the same as a model is cut down."""
     return re.sub(r" \[in [^\[\]]*\]$", "", signature)

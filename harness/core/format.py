@@ -39,6 +39,10 @@ class Format(ABC):
         """The other files that loading the file at `path` reads, such as its weights."""
         return ()
 
+    def facets_allowed(self, ops: Collection[str]) -> dict[str, list[str]]:
+        """All that could be tried by cases like those that tried `ops`. Empty if none is this format's."""
+        return {}
+
 
 @cache
 def formats() -> list[Format]:

@@ -65,6 +65,7 @@ class Result:
     dispatches: int | None = None  # the kernels in that module
     remarks: list[str] = field(default_factory=list)  # on how it was run, such as with made-up weights
     options_used: list[str] = field(default_factory=list)  # such as "--dim batch"; see `mark_used`
+    facets: dict[str, list[str]] = field(default_factory=dict)  # by op: its dtypes, attributes and so on
     digest: str = ""  # of the case, its files and its config, by which `--resume` knows that it still holds
 
     @property

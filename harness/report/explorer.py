@@ -36,6 +36,7 @@ def explorer_data(found: Findings) -> dict[str, str]:
         "columns": _encoded(_filter_columns(found) | _change_columns(found) | {"spans": spans}),
     }
     parts: dict[str, object] = {"index": index, "detail": _encoded(_detail_columns(found, links))}
+    parts["grids"] = found.grids.for_page({op for matrix in found.op_matrices for op in matrix.rows})
     if found.several_nights:
         parts["trends"] = found.trends.for_page(found.keys)
     return {name: _script_json(part) for name, part in parts.items()}

@@ -16,6 +16,7 @@ from harness.report.blockers import find_blockers
 from harness.report.change_groups import ChangeGroup, group_changes
 from harness.report.changes import Kind, find_changes
 from harness.report.coverage import op_matrices, variant_matrix
+from harness.report.facets import Grids
 from harness.report.history import Absence, History, version_changes
 from harness.report.models import model_suites
 from harness.report.reduced import Reduced, read_reduced
@@ -100,6 +101,7 @@ class Findings:
                 for key in ((model, blocker.config) for model in blocker.models):
                     self.suspects[key] = self.suspects.get(key, frozenset()) | {op}
         self.models_blocked = {op: len(models) for op, models in blocked.items()}
+        self.grids = Grids(self.results, self.suspects)
 
     def _find_changes(self) -> None:
         nights = self.history.nights

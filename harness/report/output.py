@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from harness.core.facets import COVERAGE_FILE
 from harness.core.files import reporting_os_errors, write_atomically
 from harness.core.night import key_of
 from harness.core.results import Result
@@ -42,6 +43,7 @@ def write_files(found: Findings) -> Path:
         "results.csv": _results_table(found).as_csv(),
         "totals.csv": totals_table(found.results).as_csv(),
         "causes.csv": causes_table(found.causes).as_csv(),
+        COVERAGE_FILE: found.grids.as_table().as_csv(),
         **{name: content for name, content in optional.items() if isinstance(content, str)},
     }
     files[PAGE_FILE] = render_page(found, downloads=list(files))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -27,7 +27,7 @@ from harness.xfail import Verdict
 _ROWS_SHOWN = 500  # of a table that the result list or a CSV file has in full
 # Each list is joined in this order. The scripts share one scope.
 _STYLES = ("base", "tables", "results", "nights", "phone")
-_SCRIPTS = ("elements", "data", "address", "nights", "panel", "causes", "results", "tables", "start")
+_SCRIPTS = ("elements", "data", "address", "nights", "panel", "causes", "results", "tables", "grid", "start")
 
 
 class View(NamedTuple):
@@ -71,6 +71,7 @@ def _environment() -> jinja2.Environment:
         "command": shlex.join,
         "minute": minute,
         "shade": _shade,
+        "query": partial(urlencode, errors="replace"),
     }
     environment.globals |= {
         "explore": _explore,

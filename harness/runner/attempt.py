@@ -17,7 +17,7 @@ from typing import Any
 from harness.core.backend import Backend
 from harness.core.case import Data, Model, Reference, Shapes, Subject, shapes_of
 from harness.core.errors import CannotRun, SkipCase
-from harness.core.failure import Failure, Kind, Outcome, Stage, failure_from
+from harness.core.failure import Failure, Kind, Outcome, Stage, failure_from, names_no_op
 from harness.core.isolation import within_timeout
 from harness.core.options import recording_use
 from harness.core.results import Result
@@ -125,7 +125,6 @@ class Attempt:
     def _adopt(self, subject: Subject) -> None:
         self._inputs = [data.inputs for data in subject.data_sets]
         self.result.ops, self.result.opsets = list(subject.ops), dict(subject.opsets)
-        self.result.remarks = list(subject.remarks)
         self._tolerance = self.task.case.tolerance or subject.tolerance
         self._judge = Judge(
             self.task.case,
@@ -135,6 +134,7 @@ class Attempt:
             by_config=bool(self.task.answer),
             restart_clock=partial(self._announce, self.result),
         )
+        self.result.remarks, self.result.facets = list(subject.remarks), subject.model.facets()
         if self.task.name in self.task.config.lists.not_run:
             self._why_not_run = "listed in skip_run_tests"
         else:
@@ -293,8 +293,7 @@ class Attempt:
         """With no failure, every build has been through `check`."""
         result, settings, failure = self.result, self._settings, failure or self._no_reference
         if failure is not None:
-            names_no_op = failure.stage in (Stage.RUN, Stage.COMPARE) or failure.outcome == Outcome.CRASH
-            result.fail(failure, name_ops=names_no_op)
+            result.fail(failure, name_ops=names_no_op(failure.outcome, failure.stage))
         elif reason := self._why_not_run or self._why_no_pass:
             result.outcome, result.stage, result.message = Outcome.COMPILED, Stage.COMPILE, reason
         else:

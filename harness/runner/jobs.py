@@ -68,7 +68,8 @@ def _chunks(tasks: Sequence[Task], batch: int, slots: int) -> list[list[Task]]:
         size = min(_KNOWN_FAILURES_IN_JOB if alone else batch, math.ceil(len(tasks) / slots))
         count = math.ceil(len(group) / size)
         chunks += [group[i * len(group) // count : (i + 1) * len(group) // count] for i in range(count)]
-    return chunks
+    place = {id(task): number for number, task in enumerate(tasks)}
+    return sorted(chunks, key=lambda chunk: place[id(chunk[0])])
 
 
 class LongCases:

@@ -38,15 +38,15 @@ def _running() -> Iterator[None]:
         raise TorchRefusal("run", error) from error
 
 
-def _tensors(tree: Any) -> list[torch.Tensor]:
+def tensors_in(tree: Any) -> list[torch.Tensor]:
     return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
-def _op_arguments(sample: Any) -> Arguments:
+def op_arguments(sample: Any) -> Arguments:
     return (sample.input, *sample.args), sample.kwargs
 
 
-def _over_tensors(function: Callable[..., Any], arguments: Arguments) -> Callable[..., Any]:
+def over_tensors(function: Callable[..., Any], arguments: Arguments) -> Callable[..., Any]:
     """The call as a function of its tensors alone, since export takes no dtypes or slices as arguments."""
     leaves, structure = pytree.tree_flatten(arguments, lambda value: isinstance(value, torch.Size))
 
@@ -77,14 +77,14 @@ def _load_op(entry: str, dtype: torch.dtype, index: str) -> Subject:
     draw = partial(samples.draw_sample, partial(samples.op_samples, info, dtype, False), int(index))
     with _running():
         sample = draw(0)
-        example = tuple(fresh(_tensors(_op_arguments(sample))))
-        module = Function(_over_tensors(info.op, _op_arguments(sample)))
+        example = tuple(fresh(tensors_in(op_arguments(sample))))
+        module = Function(over_tensors(info.op, op_arguments(sample)))
         results = info.op(sample.input, *sample.args, **sample.kwargs)
     program = export(module, (example, {}))
     _require_arrays(results)
     inputs = [to_array(tensor) for tensor in example]
     tolerance = samples.declared_tolerance(info, dtype)
-    redrawn = _redrawn(inputs, lambda number: _tensors(_op_arguments(draw(number))))
+    redrawn = _redrawn(inputs, lambda number: tensors_in(op_arguments(draw(number))))
     return torch_subject(
         program,
         Eager(module, (example, {}), program),
@@ -96,7 +96,7 @@ def _load_op(entry: str, dtype: torch.dtype, index: str) -> Subject:
 
 
 def _require_arrays(results: Any) -> None:
-    for tensor in _tensors(results):
+    for tensor in tensors_in(results):
         to_array(tensor)
 
 
@@ -106,15 +106,15 @@ def _load_backward(entry: str, dtype: torch.dtype, index: str) -> Subject:
     draw = partial(samples.draw_sample, partial(samples.op_samples, info, dtype, True), int(index))
     with _running():
         sample = draw(0)
-        primals = _tensors(_op_arguments(sample))
+        primals = tensors_in(op_arguments(sample))
     wanted = [tensor.requires_grad for tensor in primals]
-    call = _over_tensors(info.op, _op_arguments(sample))
+    call = over_tensors(info.op, op_arguments(sample))
 
     def forward(tensors: Sequence[torch.Tensor]) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
         leaves = [x.detach().requires_grad_(flag) for x, flag in zip(tensors, wanted, strict=True)]
         # Copies, as an op may write to its argument. The sample's function removes what is not unique.
         results = sample.output_process_fn_grad(call(*(x.clone() if x.requires_grad else x for x in leaves)))
-        return [x for x in leaves if x.requires_grad], [y for y in _tensors(results) if y.requires_grad]
+        return [x for x in leaves if x.requires_grad], [y for y in tensors_in(results) if y.requires_grad]
 
     def backward(*tensors: torch.Tensor) -> list[torch.Tensor]:
         leaves, outputs = forward(tensors[: len(wanted)])
@@ -122,7 +122,7 @@ def _load_backward(entry: str, dtype: torch.dtype, index: str) -> Subject:
         return [g.to_dense() if g.is_sparse else g for g in gradients if g is not None]
 
     def with_gradients(number: int) -> list[torch.Tensor]:
-        tensors = fresh(_tensors(_op_arguments(draw(number))) if number else primals)
+        tensors = fresh(tensors_in(op_arguments(draw(number))) if number else primals)
         with seeded(number):
             return tensors + [torch.randn(y.shape, dtype=y.dtype) for y in forward(fresh(tensors))[1]]
 
@@ -147,7 +147,7 @@ class _Layer(torch.nn.Module):
     def __init__(self, layer: torch.nn.Module, arguments: Arguments) -> None:
         super().__init__()
         self.layer = layer
-        self._call = _over_tensors(lambda *args, **kwargs: (args, kwargs), arguments)
+        self._call = over_tensors(lambda *args, **kwargs: (args, kwargs), arguments)
 
     def forward(self, *tensors: torch.Tensor) -> Any:
         args, kwargs = self._call(*tensors)
@@ -166,7 +166,7 @@ def _load_module(entry: str, dtype: torch.dtype, name: str) -> Subject:
         sample = draw(0)
         layer = info.module_cls(*sample.constructor_input.args, **sample.constructor_input.kwargs)
         module = _Layer(layer.to(dtype).train(training), arguments(sample))
-        example = tuple(fresh(_tensors(arguments(sample))))
+        example = tuple(fresh(tensors_in(arguments(sample))))
         module(*fresh(example))  # also gives a lazy module its parameters
         _vary_constants(module)
     program = export(module, (example, {}))
@@ -175,7 +175,7 @@ def _load_module(entry: str, dtype: torch.dtype, name: str) -> Subject:
         program,
         Eager(module, (example, {}), program),
         inputs,
-        _redrawn(inputs, lambda number: _tensors(arguments(draw(number)))),
+        _redrawn(inputs, lambda number: tensors_in(arguments(draw(number)))),
         tolerance=samples.declared_tolerance(info, dtype),
     )
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.core.case import Case, DataSet, Model, Subject
+from harness.core.facets import Facets, allowed_by
 from harness.core.format import Format
 from harness.core.options import CaseOptions
 from harness.formats.onnx.external_files import external_files
@@ -40,6 +41,10 @@ class OnnxFormat(Format):
     def companions(self, path: Path) -> list[Path]:
         outputs = (path.with_name(f"{path.stem}_output_{number}.pb") for number in itertools.count())
         return [*itertools.takewhile(os.path.isfile, outputs), *external_files(path)]
+
+    def facets_allowed(self, ops: Collection[str]) -> Facets:
+        """The whole standard, so that an op with no case shows too."""
+        return allowed_by("harness.formats.onnx.facets", "onnx") if any("." not in op for op in ops) else {}
 
 
 @dataclass(frozen=True, kw_only=True)

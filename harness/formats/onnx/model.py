@@ -99,6 +99,11 @@ class OnnxModel(Model):
 
         return onnx_op_support(self.proto)
 
+    def facets(self) -> dict[str, list[str]]:
+        from harness.formats.onnx.facets import tried
+
+        return tried(self.proto)
+
     def expecting(self, shapes: Sequence[Shapes]) -> OnnxModel:
         return replace(self, input_shapes=tuple(dict.fromkeys(shapes)))
 

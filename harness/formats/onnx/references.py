@@ -80,7 +80,7 @@ class _Engines:
         from onnx.reference import ReferenceEvaluator
 
         proto = self.model.proto
-        if fault := _evaluator_fault(proto):
+        if fault := evaluator_fault(proto):
             raise RuntimeError(f"not used, as it is known to be wrong on {fault}")
         if self.model.path is not None:
             proto = graphs.copied(proto)
@@ -139,7 +139,7 @@ def stale_shapes(model: onnx.ModelProto, outputs: Sequence[Data]) -> list[str]:
     return warnings
 
 
-def _evaluator_fault(model: onnx.ModelProto) -> str | None:
+def evaluator_fault(model: onnx.ModelProto) -> str | None:
     opset = graphs.opsets(model).get("ai.onnx", 0)
     for node in graphs.all_nodes(model):
         op = graphs.op_name(node)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from abc import abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import TypeVar
 
 from harness.core.case import Case, Subject
 from harness.core.errors import LoadError, UsageError
+from harness.core.facets import Facets, allowed_by
 from harness.core.format import Format
 from harness.core.options import CaseOptions
 from harness.formats.torch.case_files import declared_cases
@@ -132,6 +134,12 @@ class TorchFormat(Format):
         if path.suffix.lower() == ".py":
             return list(path.parent.glob("*.py"))
         return [file for file in [path.with_suffix(".npz")] if file.is_file()]
+
+    def facets_allowed(self, ops: Collection[str]) -> Facets:
+        """Of these ops only, as most of ATen's never appear in an exported program."""
+        own = [op for op in ops if op.startswith("aten.")]
+        known = allowed_by("harness.formats.torch.facets", "torch") if own else {}
+        return {op: known[op] for op in own if op in known}
 
 
 def _definition_cases(path: Path, id: str, options: CaseOptions) -> list[Case]:

@@ -57,6 +57,11 @@ class TorchModel(Model):
 
         return WideProgram(self.program)
 
+    def facets(self) -> dict[str, list[str]]:
+        from harness.formats.torch.facets import tried
+
+        return tried(self.program)
+
     def specimen(self, inputs: Sequence[Data], expected: Sequence[Data] | None) -> Specimen:
         from harness.formats.torch.cutting.specimen import torch_specimen
 

@@ -16,6 +16,6 @@ function prepareView(section) {
   for (const [selector, prepare] of Object.entries(PREPARERS)) section.querySelectorAll(selector).forEach(prepare);
 }
 
-drawers.push(prepareView, drawResults, drawTable);
+drawers.push(prepareView, drawResults, drawTable, drawGrid);
 watchSearch();
 followAddress();
