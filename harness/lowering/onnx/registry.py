@@ -18,6 +18,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
+
 from harness.lowering.errors import Malformed, NeedsShapes, Refuse
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -59,10 +61,19 @@ class Rule:
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
+    @functools.cached_property
+    def _real_defaults(self) -> dict[str, Any]:
+        """An attribute is a float32 and so is its default, which shows on float64 operands."""
+        return {
+            name: float(np.float32(parameter.default))
+            for name, parameter in self._signature.parameters.items()
+            if parameter.kind is parameter.KEYWORD_ONLY and isinstance(parameter.default, float)
+        }
+
     def __call__(self, inputs: Sequence[Any], attributes: Mapping[str, Any], node: Node) -> Any:
         parameters = self._signature.parameters
         takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-        keywords = {"node": node} if "node" in parameters else {}
+        keywords: dict[str, Any] = self._real_defaults | ({"node": node} if "node" in parameters else {})
         for name, value in attributes.items():
             if _snake_case(name) not in parameters and not takes_any:
                 raise Refuse(f"the attribute {name!r} is not supported")

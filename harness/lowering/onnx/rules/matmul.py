@@ -10,7 +10,7 @@ from harness.lowering.core.dtypes import float64
 from harness.lowering.core.layout import swap_axes
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.errors import Malformed
-from harness.lowering.onnx.registry import rule
+from harness.lowering.onnx.registry import Node, rule
 
 
 @rule("MatMul")
@@ -36,10 +36,13 @@ def gemm(
     beta: float = 1.0,
     trans_a: int = 0,
     trans_b: int = 0,
+    node: Node | None = None,
 ) -> Tensor:
-    if a.rank > 2 or b.rank > 2:
+    """From opset 29, `a` may have any rank."""
+    if b.rank > 2 or (a.rank > 2 and not (node and node.opset >= 29)):
         raise Malformed(f"matrices are needed, not tensors of rank {a.rank} and {b.rank}")
-    y = _scaled(contraction.matmul(swap_axes(a) if trans_a else a, swap_axes(b) if trans_b else b), alpha)
+    a = swap_axes(a) if trans_a and a.rank > 1 else a
+    y = _scaled(contraction.matmul(a, swap_axes(b) if trans_b else b), alpha)
     return (y if c is None or beta == 0 else y + _scaled(c.expand(y.shape), beta)).to(a.dtype)
 
 
