@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import copy
-import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -48,9 +47,9 @@ def mutants() -> list[Mutant]:
     for op in schemas.op_names():
         for schema in schemas.versions(op):
             rule = None if schema.domain else find_rule("", op, max(schema.since_version, 7))
-            if rule and inspect.isfunction(function := rule.function):
-                if "/rules/" in Path(function.__code__.co_filename).as_posix():
-                    ops[function.__code__.co_filename, function.__code__.co_firstlineno].add(op)
+            code = getattr(rule and rule.function, "__code__", None)
+            if code and Path(code.co_filename).parent.name == "rules":
+                ops[code.co_filename, code.co_firstlineno].add(op)
     found = []
     for (file, line), served in sorted(ops.items()):
         module = ast.parse(Path(file).read_text(encoding="utf-8"))

@@ -1,7 +1,7 @@
 """Plants small faults in the ONNX rules, one at a time, and counts how many the cases catch.
 
-First the suites' cases that hold the op are tried, and then those of one round of `harness fuzz --op`. A fault
-is caught if a case that passes without it fails with it. Only cases whose MLIR the fault changes are compiled.
+First the suites' cases that hold the op are tried, and then the op's own among 1,500 generated cases. A fault
+is caught if a case that passes without it fails with it. Only cases whose MLIR it changes are compiled.
 """
 
 from __future__ import annotations

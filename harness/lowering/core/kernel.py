@@ -79,7 +79,7 @@ def reshaped(value: ir.Value, shape: Shape, dtype: DType) -> ir.Value:
     def make() -> ir.Value:
         sizes = list(map(builder.index, shape))
         target = builder.scope.op(
-            "tensor.from_elements", sizes, ir.RankedTensorType.get([len(shape)], sizes[0].type)
+            "tensor.from_elements", sizes, ir.RankedTensorType.get([len(shape)], ir.IndexType.get())
         )
         return builder.scope.op("tensor.reshape", [value, target], builder.tensor_type(shape, dtype))
 

@@ -18,10 +18,13 @@ STRINGS = "<strings>"  # in the place of a domain: the rules that standard ops h
 _MOVING = {
     "Compress", "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND",
     "OneHot", "Reshape", "ReverseSequence", "ScatterElements", "ScatterND", "Slice", "SpaceToDepth", "Split",
-    "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where", "ai.onnx.ml.ArrayFeatureExtractor",
+    "Squeeze", "TensorScatter", "Tile", "Transpose", "Unsqueeze", "Where", "ai.onnx.ml.ArrayFeatureExtractor",
 }  # fmt: skip
+# These also fill in zeros, so row 0 of their table is the empty string.
+_FILLING = {"CenterCropPad", "Pad", "Resize", "Trilu"}
+_NEAREST = (None, "nearest")
 _MEASURING = {"Shape", "Size"}
-_CARRYING = {"Identity", "Loop"}
+_CARRYING = {"Identity", "Loop", "OptionalGetElement", "OptionalHasElement"}
 
 
 def call_rule(op: str, rule: Rule, inputs: Sequence[Any], attributes: Mapping[str, Any], node: Node) -> Any:
@@ -33,6 +36,9 @@ def call_rule(op: str, rule: Rule, inputs: Sequence[Any], attributes: Mapping[st
         return rule(inputs, attributes, node)
     if kinds == {"Strings"} and op in _MOVING | _MEASURING and attributes.get("reduction", "none") == "none":
         return _on_indices(lambda indices: rule(indices, attributes, node), inputs, op in _MOVING)
+    if kinds == {"Strings"} and op in _FILLING and (op != "Resize" or attributes.get("mode") in _NEAREST):
+        with_empty = [Strings.constant(""), *inputs]
+        return _on_indices(lambda indices: rule(indices[1:], attributes, node), with_empty, True)
     rule = find_rule(STRINGS, op, node.opset) or rule
     taken = " ".join(str(p.annotation) for p in inspect.signature(rule.function).parameters.values())
     if refused := [kind for kind in kinds if kind not in taken.replace("Elements", "Strings")]:

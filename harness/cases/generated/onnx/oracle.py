@@ -30,6 +30,8 @@ _FOR_INTEGERS = ("int64", "int32", "uint64", "uint8", "float64", "float32")
 # The two compute 16-bit floats in different ways, and one of them rounds at every step.
 _LOOSE = {"float16": 4e-3, "bfloat16": 3e-2}
 _NEWER_OPSET = 19
+# Both references use float32 constants or sums for these, and so agree on a result that is not the right one.
+_SINGLE_PRECISION = "Erf Gelu GroupNormalization HardSwish"
 
 
 class Rejected(Exception):
@@ -64,6 +66,8 @@ def agree(
     node: onnx.NodeProto, feeds: Feeds, constants: Mapping[str, np.ndarray], opset: int, own: str
 ) -> Agreed:
     """`own` is the op's dtype, for which onnxruntime may get another. Raises Rejected."""
+    if own == "float64" and node.op_type in _SINGLE_PRECISION.split():
+        raise Rejected("the references are not exact in float64")
     model = _checked(node, feeds, constants, opset)
     run, ours, as_it_is = _evaluated(model, feeds)
     theirs, stand_in, native = _runtime_outputs(model, node, feeds, constants, own)
@@ -183,10 +187,15 @@ def _retyped(data: Data, own: str, stand_in: str) -> Data:
         return [np.asarray(_retyped(item, own, stand_in)) for item in data]
     if not stand_in or data is None or name_of(data) != own:
         return data
-    changed = (data.real if data.dtype.kind == "c" else data).astype(stand_in)
+    changed = _as(data, stand_in)
     if kind_of(own) in ("int", "uint") and not np.array_equal(as_real(changed), as_real(data)):
         raise Rejected("the stand-in does not hold the values")
     return changed
+
+
+def _as(array: np.ndarray, stand_in: str) -> np.ndarray:
+    """The ops that take complex numbers are linear, so a mix of both parts checks them."""
+    return np.asarray(array.real + array.imag / 2 if array.dtype.kind == "c" else array).astype(stand_in)
 
 
 def _same(theirs: Sequence[Data], ours: Sequence[Data], stand_in: str, own: str) -> bool:
@@ -198,7 +207,7 @@ def _same(theirs: Sequence[Data], ours: Sequence[Data], stand_in: str, own: str)
         rtol = _LOOSE.get(name_of(other))
         if stand_in and name_of(other) == own and name_of(one) == stand_in:
             if kind_of(own) in ("float", "complex"):
-                other = (other.real if other.dtype.kind == "c" else other).astype(stand_in)
+                other = _as(other, stand_in)
             else:
                 one, other = as_real(one), as_real(other)
         scale = float(np.sqrt(np.mean(np.square(as_real(other))))) if rtol and other.size else 0.0

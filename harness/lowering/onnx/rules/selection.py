@@ -7,11 +7,11 @@ from harness.lowering.core.control import iterate
 from harness.lowering.core.creation import arange, full, grid
 from harness.lowering.core.dims import Dim, nonnegative, product
 from harness.lowering.core.dtypes import int64
-from harness.lowering.core.elementwise import where
+from harness.lowering.core.elementwise import imag, real, where
 from harness.lowering.core.indexing import index_select, take, take_along, unravel_index
 from harness.lowering.core.layout import flatten, move_axis
 from harness.lowering.core.ordering import argsort, cumulate, precedes, sort_order, true_positions
-from harness.lowering.core.slicing import narrow
+from harness.lowering.core.slicing import narrow, stack
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.onnx.registry import LATEST, rule
 
@@ -54,7 +54,7 @@ def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor
 @rule("Unique")
 def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     x, axis = (flatten(x), 0) if axis is None else (x, x.axis(axis))
-    items = move_axis(x.widened(), axis, 0)
+    items = move_axis(stack([real(x), imag(x)], -1) if x.dtype.is_complex else x.widened(), axis, 0)
     count, width = items.shape[0], product(items.shape[1:])
     rows = items.reshape((count, width)).settled()
 
