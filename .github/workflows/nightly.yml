@@ -69,6 +69,27 @@ jobs:
             reports/shard
             !reports/shard/**/*.mlirbc
 
+  # Its cases are new each night, so they are no part of the history.
+  fuzz:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - name: Install
+        run: |
+          python -m pip install torch --index-url https://download.pytorch.org/whl/cpu
+          python -m pip install --editable ".[torch]"
+      - name: Fuzz
+        run: harness fuzz -c native-cpu --seed "$(date -u +%Y%m%d)" --budget 30m --no-cache --out reports/fuzz
+      - uses: actions/upload-artifact@v7
+        if: ${{ !cancelled() }}
+        with:
+          name: fuzz
+          path: reports/fuzz
+
   report:
     needs: run
     if: ${{ !cancelled() }}

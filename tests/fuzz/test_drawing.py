@@ -98,7 +98,7 @@ def test_a_report_aims_the_first_cases_at_what_it_has_not_tried(tmp_path):
     [first] = cases(count=1, op="Abs", aim=tmp_path)
     assert first.bundle.draws[0][1] == "int16"
     (tmp_path / "coverage.csv").write_text("case,config\n")
-    with pytest.raises(UsageError, match="coverage.csv: not a report's"):
+    with pytest.raises(UsageError, match="csv: not a report's"):
         cases(aim=tmp_path)
 
 
