@@ -55,7 +55,8 @@ def tried(model: onnx.ModelProto) -> Facets:
     types = {
         name: each for graph in graphs.all_graphs(model) for name, each in graphs.types_in(graph).items()
     }
-    opsets, found = graphs.opsets(model), defaultdict(set)
+    opsets = graphs.opsets(model)
+    found: dict[str, set[str]] = defaultdict(set)
     for node in graphs.nested_nodes(model.graph.node):
         if rules := _rules(node.op_type, opsets.get(node.domain or "ai.onnx", 0), node.domain):
             found[graphs.op_name(node)].update(_of_node(node, rules, types))

@@ -104,7 +104,8 @@ class Graph:
     def body(self) -> Iterator[list[onnx.NodeProto]]:
         """The nodes that are added inside go to that list, and their values out of sight."""
         outer, first = self.nodes, len(self.values)
-        self.nodes = inner = []
+        inner: list[onnx.NodeProto] = []
+        self.nodes = inner
         try:
             yield inner
         finally:

@@ -37,7 +37,7 @@ def _body(nodes: list[onnx.NodeProto], inputs: Sequence[Value], outputs: Sequenc
     ]
     for dim in (dim for side in declared for info in side for dim in info.type.tensor_type.shape.dim):
         dim.Clear()
-    return helper.make_graph(nodes, "body", *declared)
+    return helper.make_graph(nodes, "body", declared[0], declared[1])
 
 
 def _argument(d: Draw, data: np.ndarray, noise: float = 0.0) -> Value:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from harness.cases.generated.onnx.draw import Draw, recipe
 from harness.cases.generated.onnx.graph import Value
 from harness.cases.generated.onnx.numbers import ANY, Domain
@@ -34,7 +36,7 @@ def stft(d: Draw) -> list[Value]:
 
 @recipe("MelWeightMatrix")
 def mel_weights(d: Draw) -> list[Value]:
-    edges = {
+    edges: dict[str, Any] = {
         "lower_edge_hertz": d.given(d.size(0, 90), "float32"),
         "upper_edge_hertz": d.given(3700, "float32"),
     }

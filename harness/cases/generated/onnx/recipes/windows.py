@@ -132,7 +132,7 @@ def resize(d: Draw) -> list[Value]:
     elif 11 <= d.graph.opset < 13:
         named["roi"] = d.given([], "float32")
     unused = {"nearest": ("antialias", "exclude_outside"), "linear": ("exclude_outside",)}.get(mode, ())
-    return d.call(x, **named, **dict.fromkeys(unused))
+    return d.call(x, **{**named, **dict.fromkeys(unused)})
 
 
 @recipe("GridSample")
