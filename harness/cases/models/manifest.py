@@ -105,7 +105,7 @@ def _entry(name: str, table: Any, folder: Path, where: str) -> Entry:
         "sizes": {
             key: size if isinstance(size, tuple) else (size, size) for key, size in written.sizes.items()
         },
-        "inputs": {key: _input(spec, in_torch, f"{where}, input '{key}'") for key, spec in inputs},
+        "inputs": {key: read_input(spec, in_torch, f"{where}, input '{key}'") for key, spec in inputs},
     }
     return Entry(**vars(written) | derived)
 
@@ -143,7 +143,7 @@ def _check_renames(renames: dict[str, str], where: str) -> None:
             raise UsageError(f"{where}: cannot rename {pattern!r} to {replacement!r}: {error}") from None
 
 
-def _input(table: Any, in_torch: bool, where: str) -> InputSpec:
+def read_input(table: Any, in_torch: bool, where: str) -> InputSpec:
     spec = validate(table, InputSpec, where)
     if sum(key in table for key in _FILLS) > 1:
         raise UsageError(f"{where}: takes only one of 'range', 'value' and 'mask'")

@@ -1,0 +1,1 @@
+"""Models that are discovered in the installed packages, shrunk, and given seeded weights."""
