@@ -5,7 +5,10 @@ Each measurement has a process of its own. Time is CPU time; memory is the growt
 
 from __future__ import annotations
 
+import argparse
 import os
+import statistics
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -54,7 +57,20 @@ def measure(path: Path) -> tuple[float, int]:
     return time.process_time() - start, process.memory_info().rss - before
 
 
+def seconds_in(checkout: Path, path: Path) -> float:
+    """A new process starts with this one's import path, and so finds that checkout's harness."""
+    sys.path.insert(0, str(checkout.absolute()))
+    try:
+        with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+            return pool.submit(measure, path).result()[0]
+    finally:
+        del sys.path[0]
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--beside", type=Path, help="another checkout, to time in turn on 10,000 nodes")
+    beside = parser.parse_args().beside
     weight = np.random.default_rng(0).random((LARGE, LARGE), np.float32)
     models = {
         "1,000 nodes": residual_chain(1_000),
@@ -68,6 +84,10 @@ def main() -> None:
             onnx.save(model, path, save_as_external_data=True, location=f"{number}.bin")
             rows.append(pool.submit(measure, path).result())
             print(f"{name:>15}: {rows[-1][0]:6.2f} s {rows[-1][1] / 2**20:7.1f} MiB")
+        if beside:
+            here, large = Path(__file__).parents[1], Path(folder, "1.onnx")
+            ratio = statistics.median(seconds_in(beside, large) / seconds_in(here, large) for _ in range(3))
+            print(f"{ratio:.1f} times as fast as {beside}")
     (small_time, small_memory), (large_time, large_memory), (_, weight_memory) = rows
     print(f"10 times the nodes: {large_time / small_time:.1f} times the time, ", end="")
     print(f"{large_memory / small_memory:.1f} times the memory")

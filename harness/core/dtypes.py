@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import ml_dtypes
@@ -15,8 +16,10 @@ import numpy as np
 Kind = Literal["bool", "uint", "int", "float", "complex"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DType:
+    """There is one of each, so two are equal only if they are the same."""
+
     name: str  # as NumPy and ml_dtypes spell it
     kind: Kind
     bits: int
@@ -24,43 +27,46 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
-    @property
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self.name,)
+
+    @cached_property
     def numpy(self) -> np.dtype[Any]:
         return np.dtype(getattr(ml_dtypes, self.name, self.name))
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.kind == "float"
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         return self.kind in ("int", "uint")
 
-    @property
+    @cached_property
     def is_complex(self) -> bool:
         return self.kind == "complex"
 
-    @property
+    @cached_property
     def is_narrow(self) -> bool:
         """Stored one value to an `i8`: a float as its bit pattern, an integer as its value."""
         return (self.is_float and self.bits <= 8) or (self.is_integer and self.bits < 8)
 
-    @property
+    @cached_property
     def storage(self) -> DType:
         if not self.is_narrow:
             return self
         return int8 if self.kind == "int" else uint8
 
-    @property
+    @cached_property
     def compute(self) -> DType:
         """The type in which arithmetic on this one is done."""
         return float32 if self.is_float and self.bits < 32 else self.storage
 
-    @property
+    @cached_property
     def real(self) -> DType:
         return {complex64: float32, complex128: float64}.get(self, self)
 
-    @property
+    @cached_property
     def signless(self) -> str:
         """MLIR's name for it, as a function's arguments have it: integers have no sign there."""
         if self.is_complex:
@@ -69,12 +75,12 @@ class DType:
             return "bf16" if self == bfloat16 else f"f{self.bits}{self.name.partition('_')[2].upper()}"
         return f"i{self.bits}"
 
-    @property
+    @cached_property
     def mlir(self) -> str:
         """The MLIR type in which our lowering stores it."""
         return self.storage.signless
 
-    @property
+    @cached_property
     def limits(self) -> tuple[Any, Any]:
         """The lowest and the highest finite value."""
         if self.is_float:
@@ -84,7 +90,7 @@ class DType:
             return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
         return 0, (1 << self.bits) - 1
 
-    @property
+    @cached_property
     def extremes(self) -> tuple[Any, Any]:
         """The identities of maximum and minimum."""
         return (-np.inf, np.inf) if self.is_float else self.limits
@@ -103,6 +109,10 @@ class DType:
 
 
 BY_NAME: dict[str, DType] = {}
+
+
+def _named(name: str) -> DType:
+    return BY_NAME[name]
 
 
 def _define(name: str, kind: Kind, bits: int) -> DType:

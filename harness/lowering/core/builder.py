@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
+import gc
 import itertools
 import sys
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from iree.compiler import ir
@@ -27,6 +27,8 @@ _RECURSION_LIMIT = 20_000  # expressions are walked recursively, and a polynomia
 _DIALECTS = ["arith", "cf", "complex", "func", "linalg", "math", "scf", "tensor"]
 _PREDICATES = {"eq": 0, "ne": 1, "slt": 2}
 
+T = TypeVar("T")
+
 _current: ContextVar[Builder] = ContextVar("builder")
 
 
@@ -39,13 +41,26 @@ def workaround(name: str) -> bool:
     return current().profile.uses(name)
 
 
-@dataclass
+def per_module(function: Callable[..., T]) -> Callable[..., T]:
+    """Remembers types and attributes, which are slow to make and belong to one module's context."""
+
+    def remembering(*arguments: Any) -> T:
+        made, key = _current.get().made, (function, arguments)
+        if (value := made.get(key)) is None:
+            value = made[key] = function(*arguments)
+        return value  # type: ignore[no-any-return]
+
+    return remembering
+
+
+@dataclass(slots=True)
 class Scope:
     """A block, with the values that are already computed in it or in a block around it."""
 
     builder: Builder
     block: ir.Block
-    known: ChainMap[Any, Any] = field(default_factory=ChainMap)
+    outer: Scope | None = None
+    known: dict[Any, Any] = field(default_factory=dict)
     generation: int = 0  # the highest among its ops: see `Builder.generations`
 
     def create(
@@ -59,10 +74,14 @@ class Scope:
         operation = ir.Operation.create(
             name, results, operands, attributes, regions=len(regions), ip=ir.InsertionPoint(self.block)
         )
-        for scope, region in zip(regions, operation.regions, strict=True):
-            scope.block.append_to(region)
-        values = list(operation.results)
-        self._note_generation(name, operands, regions, values)
+        for number, scope in enumerate(regions):
+            scope.block.append_to(operation.regions[number])
+        # Iterating over one of MLIR's lists ends in a C++ exception, which costs more than making the op.
+        values = (
+            [operation.result] if len(results) == 1 else [operation.results[n] for n in range(len(results))]
+        )
+        if regions or self.builder.generations:
+            self._note_generation(name, operands, regions, values)
         return values
 
     def _note_generation(
@@ -85,12 +104,18 @@ class Scope:
         return self.create(name, operands, [result], **attributes)[0]
 
     def once(self, key: Any, make: Callable[[], Any]) -> Any:
-        if key not in self.known:
-            self.known[key] = make()
-        return self.known[key]
+        if (value := self.find(key)) is None:
+            value = self.known[key] = make()
+        return value
+
+    def find(self, key: Any) -> Any:
+        scope = self
+        while (value := scope.known.get(key)) is None and scope.outer:
+            scope = scope.outer
+        return value
 
     def child(self) -> Scope:
-        return Scope(self.builder, self.builder.new_block(), self.known.new_child())
+        return Scope(self.builder, self.builder.new_block(), self)
 
     def argument(self, type_: ir.Type) -> ir.Value:
         return self.block.add_argument(type_, ir.Location.current)
@@ -99,7 +124,7 @@ class Scope:
         return self.once(attribute, lambda: self.op("arith.constant", [], attribute.type, value=attribute))
 
     def index(self, value: int) -> ir.Value:
-        return self.constant(ir.IntegerAttr.get(ir.IndexType.get(), max(-(2**63), min(value, 2**63 - 1))))
+        return self.constant(_index_attribute(value))
 
     def scalar(self, value: Any, dtype: DType) -> ir.Value:
         """A constant, given as a value of the storage type."""
@@ -120,6 +145,22 @@ class Scope:
         return self.op(f"arith.{name}", operands, operands[-1].type)
 
 
+@per_module
+def _index_attribute(value: int) -> ir.Attribute:
+    return ir.IntegerAttr.get(ir.IndexType.get(), max(-(2**63), min(value, 2**63 - 1)))
+
+
+@per_module
+def _element_type(dtype: DType) -> ir.Type:
+    return ir.Type.parse(dtype.mlir)
+
+
+@per_module
+def _tensor_type(shape: Sequence[Dim], dtype: DType) -> ir.Type:
+    return ir.RankedTensorType.get(static_sizes(shape), _element_type(dtype))
+
+
+@per_module
 def i64_attribute(value: int) -> ir.Attribute:
     return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
 
@@ -139,7 +180,7 @@ class Builder:
         self.profile = profile
         self.context = ir.Context(load_on_create_dialects=_DIALECTS)
         self.context.enable_multithreading(False)
-        self._elements: dict[DType, ir.Type] = {}
+        self.made: dict[Any, Any] = {}  # see `per_module`
         self.weights: dict[ir.Attribute, np.ndarray] = {}  # the bytes behind each large constant
         self.draws = itertools.count()  # of random tensors
         # For each loop around the scope, how many steps it has taken.
@@ -152,6 +193,7 @@ class Builder:
             self._scratch = ir.Operation.create(
                 "builtin.module", regions=1, ip=ir.InsertionPoint(self.module.body)
             )
+            self._blocks = self._scratch.regions[0].blocks
             self.scope = Scope(self, self.new_block())
 
     @contextmanager
@@ -159,10 +201,14 @@ class Builder:
         token = _current.set(self)
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+        collecting = gc.isenabled()
+        gc.disable()  # nearly all that is made stays in use, so each collection would walk it for nothing
         try:
             with self.context, ir.Location.name("main"), np.errstate(all="ignore"):
                 yield self
         finally:
+            if collecting:
+                gc.enable()
             sys.setrecursionlimit(limit)
             _current.reset(token)
 
@@ -179,7 +225,7 @@ class Builder:
         return ir.Location.name(node, ir.Location.name(op))
 
     def new_block(self) -> ir.Block:
-        return self._scratch.regions[0].blocks.append()
+        return self._blocks.append()
 
     def finish(self, results: Sequence[ir.Value]) -> ir.Module:
         self.scope.create("func.return", results)
@@ -190,12 +236,10 @@ class Builder:
         return self.module
 
     def element(self, dtype: DType) -> ir.Type:
-        if dtype not in self._elements:
-            self._elements[dtype] = ir.Type.parse(dtype.mlir)
-        return self._elements[dtype]
+        return _element_type(dtype)
 
     def tensor_type(self, shape: Sequence[Dim], dtype: DType) -> ir.Type:
-        return ir.RankedTensorType.get(static_sizes(shape), self.element(dtype))
+        return _tensor_type(tuple(shape), dtype)
 
     def dense(self, array: np.ndarray, dtype: DType) -> ir.Value:
         """A tensor constant, given as an array of the storage type."""
@@ -213,7 +257,8 @@ class Builder:
         return self.scope.op("arith.constant", [], type_, value=attribute)
 
     def empty(self, shape: Sequence[Dim], dtype: DType) -> ir.Value:
-        return self.scope.op("tensor.empty", self.dynamic(shape), self.tensor_type(shape, dtype))
+        type_ = self.tensor_type(shape, dtype)
+        return self.scope.op("tensor.empty", self.dynamic(shape), type_)
 
     def dynamic(self, dims: Sequence[Dim]) -> list[ir.Value]:
         return [self.index(dim) for dim in dims if isinstance(dim, Sym)]

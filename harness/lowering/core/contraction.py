@@ -25,7 +25,7 @@ _LOOPS = {
 
 def contract(name: str, a: Tensor, b: Tensor, shape: Shape, **attributes: ir.Attribute) -> Tensor:
     """A named linalg contraction or convolution. The operands must have the type to accumulate in."""
-    if a.size == 0 or b.size == 0 or 0 in shape:
+    if 0 in (*a.shape, *b.shape, *shape):
         return full(shape, 0, a.dtype)
     builder, dtype = current(), a.dtype
     operands = [a.value, b.value, kernel.filled(shape, 0, dtype)]
@@ -34,7 +34,7 @@ def contract(name: str, a: Tensor, b: Tensor, shape: Shape, **attributes: ir.Att
     term = scalar.emit(body, "mul", [x, y], dtype, dtype)
     body.create("linalg.yield", [scalar.emit(body, "add", [total, term], dtype, dtype)])
     if name in _LOOPS:  # the parser fills these in, but the builder does not, and IREE crashes without them
-        maps = [kernel.affine_map(len(shape) + 1, [((loop, 1),) for loop in loops]) for loops in _LOOPS[name]]
+        maps = [kernel.affine_map(len(shape) + 1, tuple(((n, 1),) for n in loops)) for loops in _LOOPS[name]]
         attributes["indexing_maps"] = ir.ArrayAttr.get(maps)
     attributes["operandSegmentSizes"] = segments(operands[:2], operands[2:])
     [value] = builder.scope.create(name, operands, [operands[2].type], [body], **attributes)

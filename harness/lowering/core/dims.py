@@ -46,9 +46,15 @@ class Atom:
 Monomial: TypeAlias = tuple[Atom, ...]
 
 
-@dataclass(frozen=True)
 class Sym:
-    terms: tuple[tuple[Monomial, int], ...]
+    def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
+        self.terms, self._hash = terms, hash(terms)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self.terms == other.terms if isinstance(other, Sym) else NotImplemented
 
     def __repr__(self) -> str:
         return " + ".join("*".join(map(repr, ((c,) if c != 1 or not m else ()) + m)) for m, c in self.terms)
@@ -74,12 +80,16 @@ class Sym:
     def __add__(self, other: Dim) -> Dim:
         if not _is_dim(other):
             return NotImplemented
-        return _polynomial([*self.terms, *_terms(other)])
+        return self if other == 0 else _polynomial([*self.terms, *_terms(other)])
 
     def __mul__(self, other: Dim) -> Dim:
-        if not _is_dim(other):
+        if isinstance(other, int):  # a factor keeps the order of the terms
+            if other in (0, 1):
+                return self if other else 0
+            return Sym(tuple([(m, c * other) for m, c in self.terms]))
+        if not isinstance(other, Sym):
             return NotImplemented
-        return _polynomial((m + n, c * d) for m, c in self.terms for n, d in _terms(other))
+        return _polynomial((m + n, c * d) for m, c in self.terms for n, d in other.terms)
 
     def __radd__(self, other: int) -> Dim:
         return self + other
@@ -173,14 +183,11 @@ def bounds(dim: Dim) -> Bounds:
 
 
 def is_static(*dims: Dim) -> bool:
-    return not any(isinstance(dim, Sym) for dim in dims)
+    return Sym not in map(type, dims)
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    result: Dim = 1
-    for dim in dims:
-        result = result * dim
-    return result
+    return math.prod(dims)  # type: ignore[type-var]
 
 
 def _divide_terms(a: Dim, monomial: Monomial, coefficient: int) -> tuple[Dim, Dim]:
@@ -201,6 +208,10 @@ def _floordiv(a: Dim, b: Dim) -> Dim:
         raise Malformed("a size is divided by zero")
     if is_static(a, b):
         return a // b
+    if len(_terms(a)) == len(_terms(b)) == 1:
+        ((m, c),), ((n, d),) = _terms(a), _terms(b)
+        if c % d == 0 and n in (m, ()):
+            return Sym(((m, c // d),)) if not n else c // d
     divisor = _terms(b)
     quotient, rest = _divide_terms(a, *max(divisor, key=lambda term: len(term[0])))
     if quotient * b == a:
@@ -231,14 +242,24 @@ def ceildiv(a: Dim, b: Dim) -> Dim:
     return (a + b - 1) // b
 
 
+def _difference(a: Dim, b: Dim) -> Bounds:
+    """The bounds of `a - b`."""
+    if isinstance(b, Sym):
+        return bounds(a - b)
+    low, high = bounds(a)
+    return low - b, high - b
+
+
 def less(a: Dim, b: Dim) -> Dim:
-    low, high = bounds(a - b)
+    low, high = _difference(a, b)
     return 1 if high < 0 else 0 if low >= 0 else _derive("less", (a, b), FLAG)
 
 
 def equal(a: Dim, b: Dim) -> Dim:
     """Whether two integers are equal at run time, as 0 or 1."""
-    low, high = bounds(a - b)
+    if a == b:
+        return 1
+    low, high = _difference(a, b)
     if low == high == 0:
         return 1
     return 0 if low > 0 or high < 0 else _derive("equal", tuple(sorted((a, b), key=_order)), FLAG)
@@ -252,7 +273,7 @@ def select(condition: Dim, a: Dim, b: Dim) -> Dim:
 
 
 def _extreme(op: str, a: Dim, b: Dim) -> Dim:
-    low, high = bounds(a - b)
+    low, high = _difference(a, b)
     if high <= 0 or low >= 0:
         return a if (high <= 0) == (op == "min") else b
     if b in _arguments_of(op, a):

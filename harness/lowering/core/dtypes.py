@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from harness.core.dtypes import (  # noqa: F401 (rules import them from here)
     BY_NAME,
     DType,
@@ -50,6 +52,7 @@ def complex_of(part: DType) -> DType:
     return complex128 if part.real == float64 else complex64
 
 
+@functools.cache
 def promote(a: DType, b: DType) -> DType:
     """The common type of two tensors: the higher kind wins, then the greater width."""
     if a == b:

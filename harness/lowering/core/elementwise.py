@@ -24,6 +24,8 @@ def result_type(*operands: Operand) -> DType:
     Tensors decide; a Python number counts only if it is of a higher kind than all of them.
     """
     tensors = [x.dtype for x in operands if isinstance(x, Tensor)]
+    if tensors and tensors.count(tensors[0]) == len(operands):
+        return tensors[0]
     dtype = functools.reduce(promote, tensors, bool_)
     for number in (natural_dtype(x) for x in operands if not isinstance(x, Tensor)):
         if _CATEGORY[number.kind] > _CATEGORY[dtype.kind]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from iree.compiler import ir
 
 from harness.lowering.core import scalar
-from harness.lowering.core.builder import Scope, current, i64_attribute, segments, workaround
+from harness.lowering.core.builder import Scope, current, i64_attribute, per_module, segments, workaround
 from harness.lowering.core.dims import Shape, Sym
 from harness.lowering.core.dtypes import DType, int64
 from harness.lowering.core.nodes import (
@@ -52,7 +52,7 @@ def store(x: Tensor) -> ir.Value:
 
 def _store(x: Tensor) -> ir.Value:
     builder = current()
-    if x.size == 0:
+    if 0 in x.shape:
         return builder.empty(x.shape, x.dtype)
     if isinstance(x.node, Constant) and x.node.array.dtype != object:
         return builder.dense(x.node.array, x.dtype)
@@ -64,7 +64,7 @@ def store_together(tensors: Sequence[Tensor]) -> list[ir.Value]:
     shape = tensors[0].shape
     kernel = Kernel(shape)
     results = [kernel.element(x, kernel.point) for x in tensors]
-    outputs = [current().empty(shape, x.dtype) for x in tensors]
+    outputs = [_destination(shape, x.dtype) for x in tensors]
     kernel.accumulators(outputs)
     return kernel.finish(results, outputs)
 
@@ -86,17 +86,29 @@ def reshaped(value: ir.Value, shape: Shape, dtype: DType) -> ir.Value:
     return builder.scope.once((value, shape), make)
 
 
+def _destination(shape: Shape, dtype: DType) -> ir.Value:
+    builder = current()
+    return builder.scope.once(("empty", shape, dtype), lambda: builder.empty(shape, dtype))
+
+
 def filled(shape: Shape, value: object, dtype: DType) -> ir.Value:
     builder = current()
-    body = builder.scope.child()
-    body.create("linalg.yield", [body.argument(builder.element(dtype))])
-    body.argument(builder.element(dtype))
-    empty = builder.empty(shape, dtype)
-    operands = [builder.scope.scalar(value, dtype), empty]
-    sizes = ir.DenseI32ArrayAttr.get([1, 1])
-    return builder.scope.create("linalg.fill", operands, [empty.type], [body], operandSegmentSizes=sizes)[0]
+
+    def make() -> ir.Value:
+        body, element = builder.scope.child(), builder.element(dtype)
+        body.create("linalg.yield", [body.argument(element)])
+        body.argument(element)
+        empty = _destination(shape, dtype)
+        operands = [builder.scope.scalar(value, dtype), empty]
+        sizes = ir.DenseI32ArrayAttr.get([1, 1])
+        return builder.scope.create("linalg.fill", operands, [empty.type], [body], operandSegmentSizes=sizes)[
+            0
+        ]
+
+    return builder.scope.once(("fill", shape, dtype, repr(value)), make)
 
 
+@functools.cache
 def identity(rank: int) -> tuple[Affine, ...]:
     return tuple(((axis, 1),) for axis in range(rank))
 
@@ -127,14 +139,17 @@ class Kernel:
 
     def element(self, x: Tensor, point: Point) -> ir.Value:
         key = x.node if isinstance(x.node, Variable) else (x.node, point)
-        return self.scope.once(key, lambda: self._element(x, point))
+        scope = self.scope
+        if (value := scope.find(key)) is None:
+            value = scope.known[key] = self._element(x, point)
+        return value
 
     def bind(self, variables: Sequence[Tensor], values: Sequence[ir.Value]) -> None:
         self.scope.known.update(zip((x.node for x in variables), values, strict=True))
 
     def _element(self, x: Tensor, point: Point) -> ir.Value:
         scope = self.scope
-        if x.size == 0:
+        if 0 in x.shape:
             return scope.scalar(0, x.dtype)
         match x.node:
             case Constant(array) if array.dtype == object:
@@ -260,32 +275,48 @@ class Kernel:
 
     def accumulators(self, outputs: Sequence[ir.Value]) -> list[ir.Value]:
         """Closes the list of inputs, and gives the body's argument for each output."""
-        covered = {index[0][0] for _, indices in self.inputs for index in indices if _is_loop(index)}
-        if missing := [loop for loop in self.reduced if loop not in covered]:
+        if missing := [loop for loop in self.reduced if not self._covers(loop)]:
             # linalg reads a loop's extent off an operand, as the named pooling ops do off their window.
             extent = self.builder.empty([self.shape[loop] for loop in missing], int64)
             self._input(extent, tuple(((loop, 1),) for loop in missing))
         return [self.body.argument(output.type.element_type) for output in outputs]
 
+    def _covers(self, loop: int) -> bool:
+        return any(((loop, 1),) in indices for _, indices in self.inputs)
+
     def finish(self, results: Sequence[ir.Value], outputs: Sequence[ir.Value]) -> list[ir.Value]:
         self.body.create("linalg.yield", results)
-        loops = range(len(self.shape))
-        kept = tuple(((loop, 1),) for loop in loops if loop not in self.reduced)
-        maps = [indices for _, indices in self.inputs] + [kept] * len(outputs)
-        kinds = ["reduction" if loop in self.reduced else "parallel" for loop in loops]
+        form = (
+            len(self.shape),
+            tuple(self.reduced),
+            tuple([indices for _, indices in self.inputs]),
+            len(outputs),
+        )
         return self.builder.scope.create(
             "linalg.generic",
             [*(value for value, _ in self.inputs), *outputs],
             [output.type for output in outputs],
             [self.body],
-            indexing_maps=ir.ArrayAttr.get([affine_map(len(loops), indices) for indices in maps]),
-            iterator_types=ir.ArrayAttr.get(
-                [ir.Attribute.parse(f"#linalg.iterator_type<{k}>") for k in kinds]
-            ),
-            operandSegmentSizes=segments(self.inputs, outputs),
+            **_generic_attributes(*form),
         )
 
 
+@per_module
+def _generic_attributes(
+    rank: int, reduced: Sequence[int], inputs: Sequence[Sequence[Affine]], outputs: int
+) -> dict[str, Any]:
+    kept = tuple(((loop, 1),) for loop in range(rank) if loop not in reduced)
+    kinds = ["reduction" if loop in reduced else "parallel" for loop in range(rank)]
+    return {
+        "indexing_maps": ir.ArrayAttr.get([affine_map(rank, each) for each in (*inputs, *[kept] * outputs)]),
+        "iterator_types": ir.ArrayAttr.get(
+            [ir.Attribute.parse(f"#linalg.iterator_type<{k}>") for k in kinds]
+        ),
+        "operandSegmentSizes": segments(inputs, range(outputs)),
+    }
+
+
+@per_module
 def affine_map(loops: int, indices: Sequence[Affine]) -> ir.Attribute:
     zero = ir.AffineConstantExpr.get(0)
     sums = [sum((ir.AffineDimExpr.get(loop) * c for loop, c in terms), zero) for terms in indices]

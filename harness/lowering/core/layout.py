@@ -67,7 +67,8 @@ def unsqueeze(x: Tensor, axes: Iterable[int]) -> Tensor:
     """Inserts axes of size 1. `axes` are their positions in the result."""
     axes = list(axes)
     rank = x.rank + len(axes)
-    kept = [axis for axis in range(rank) if axis not in distinct_axes(axes, rank)]
+    new = distinct_axes(axes, rank)
+    kept = [axis for axis in range(rank) if axis not in new]
     return view(x, [x.shape[kept.index(axis)] if axis in kept else 1 for axis in range(rank)], kept)
 
 
@@ -140,10 +141,12 @@ def unflatten(x: Tensor, axis: int, sizes: Sequence[Dim]) -> Tensor:
 
 def reshape(x: Tensor, shape: Shape) -> Tensor:
     """The same elements in another shape. Every size must be given: see `infer_size` for -1."""
-    if is_static(x.size, product(shape)) and x.size != product(shape):
+    if (size := x.size) != (wanted := product(shape)) and is_static(size, wanted):
         raise Malformed(f"shape {list(x.shape)} cannot be reshaped to {list(shape)}")
-    if 0 in shape or x.size == 0:
+    if 0 in shape or size == 0:
         return full(shape, 0, x.dtype)
+    if shape == x.shape and isinstance(x.node, Constant):  # a weight with many uses is stored once
+        return x
     long = [axis for axis, dim in enumerate(shape) if dim != 1]
     if is_static(*shape) and (array := folding.fold(x)) is not None:
         return Tensor(Constant(array.reshape(tuple(map(int, shape)))), shape, x.dtype)

@@ -19,6 +19,13 @@ from harness.lowering.errors import Malformed, NeedsShapes
 Operand: TypeAlias = "Tensor | Sym | bool | int | float | complex"
 
 
+def _checked(sizes: Shape) -> Shape:
+    shape = tuple(dim if isinstance(dim, Sym) else int(dim) for dim in sizes)
+    if any(isinstance(dim, int) and dim < 0 for dim in shape):
+        raise Malformed(f"the result would have a negative size: {list(shape)}")
+    return shape
+
+
 class Tensor:
     """An immutable tensor of static rank, whose sizes are ints or run-time integers.
 
@@ -31,14 +38,16 @@ class Tensor:
 
     def __init__(self, node: Node, shape: Iterable[Dim], dtype: DType, wide: Tensor | None = None) -> None:
         self.node = node
-        self.shape: Shape = tuple(dim if isinstance(dim, Sym) else int(dim) for dim in shape)
+        self.shape: Shape = tuple(shape)
+        for dim in self.shape:
+            if type(dim) is not Sym and (type(dim) is not int or dim < 0):
+                self.shape = _checked(self.shape)
+                break
         self.dtype = dtype
         self.wide = (
             wide  # the value before it was rounded to `dtype`, which further arithmetic carries on from
         )
         self.memo: dict[str, Any] = {}
-        if any(isinstance(dim, int) and dim < 0 for dim in self.shape):
-            raise Malformed(f"the result would have a negative size: {list(self.shape)}")
 
     @staticmethod
     def of(value: ir.Value, shape: Sequence[Dim | None], dtype: DType) -> Tensor:
@@ -119,10 +128,10 @@ class Tensor:
 
     def scalar(self) -> Tensor:
         """A tensor of one element, as one of rank 0."""
-        return layout.squeeze(self, range(self.rank))
+        return layout.squeeze(self, range(self.rank)) if self.shape else self
 
     def to(self, dtype: DType) -> Tensor:
-        return casts.convert(self, dtype)
+        return self if dtype is self.dtype and self.wide is None else casts.convert(self, dtype)
 
     def widened(self) -> Tensor:
         """This tensor in the type that arithmetic is done in: float32 for the smaller floats."""

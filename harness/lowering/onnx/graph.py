@@ -74,9 +74,10 @@ class Frame:
         return frame
 
     def get(self, name: str) -> Value:
-        if name not in self.values:
-            raise Malformed(f"the value {name!r} is not defined before it is used")
-        return self.values[name]
+        try:
+            return self.values[name]
+        except KeyError:
+            raise Malformed(f"the value {name!r} is not defined before it is used") from None
 
     def run(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Value]:
         """Lowers the nodes, and gives the named values."""
@@ -87,12 +88,13 @@ class Frame:
         while position < len(steps):
             own_name, node = steps[position]
             position += 1
-            op, name = self.owner or (protos.op_name(node), self.prefix + own_name)
+            own_op = protos.op_name(node)
+            op, name = self.owner or (own_op, self.prefix + own_name)
             with blame(op, name), current().location(name, op):
-                if protos.op_name(node) == "If":
+                if own_op == "If":
                     position += self._branch(node, own_name, steps[position:], outputs)
                 else:
-                    self._define(node.output, self._lower(node, op, name))
+                    self._define(node.output[:], self._lower(node, op, name))
         return [self.get(name) for name in outputs]
 
     def _define(self, names: Sequence[str], results: Sequence[Value | None]) -> None:
@@ -139,14 +141,14 @@ class Frame:
             attribute.name: self.attributes[attribute.ref_attr_name]
             if attribute.ref_attr_name
             else (attribute, self)
-            for attribute in node.attribute
+            for attribute in node.attribute[:]
             if not attribute.ref_attr_name or attribute.ref_attr_name in self.attributes
         }
 
     def _lower(self, node: onnx.NodeProto, op: str, name: str) -> Sequence[Value | None]:
         domain = protos.domain_of(node)
         opset = self.opsets.get(domain, 1)
-        inputs = [self.get(source) if source else None for source in node.input]
+        inputs = [self.get(source) if source else None for source in node.input[:]]
         while inputs and inputs[-1] is None:
             inputs.pop()
         attributes = self._attributes(node)
@@ -167,7 +169,7 @@ class Frame:
         self, rule: Rule, node: onnx.NodeProto, name: str, inputs: list[Value | None], attributes: Attributes
     ) -> Sequence[Value | None]:
         op, domain = protos.op_name(node), protos.domain_of(node)
-        opset, outputs = self.opsets.get(domain, 1), list(node.output)
+        opset, outputs = self.opsets.get(domain, 1), node.output[:]
         shapes = [protos.declared_shape(self.types[x]) if x in self.types else None for x in outputs]
         ranks = [None if x is None else len(x) for x in shapes]
         record = self.assumptions.of(op, name, outputs)

@@ -64,7 +64,7 @@ def node_name(node: onnx.NodeProto, position: int) -> str:
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
+    for attribute in node.attribute[:]:
         yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
 
 

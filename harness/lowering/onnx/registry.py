@@ -56,6 +56,7 @@ class Node:
 class Rule:
     function: Callable[..., Any]
     opsets: range
+    _valid_forms: set[tuple[bool | str, ...]] = field(default_factory=set, compare=False)
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature:
@@ -71,13 +72,22 @@ class Rule:
         }
 
     def __call__(self, inputs: Sequence[Any], attributes: Mapping[str, Any], node: Node) -> Any:
+        keywords: dict[str, Any] = self._real_defaults.copy()
+        if "node" in self._signature.parameters:
+            keywords["node"] = node
+        for name, value in attributes.items():
+            keywords[_snake_case(name)] = value
+        if (form := (*[x is None for x in inputs], *attributes)) not in self._valid_forms:
+            self._check(inputs, attributes, keywords)
+            self._valid_forms.add(form)
+        return self.function(*inputs, **keywords)
+
+    def _check(self, inputs: Sequence[Any], attributes: Mapping[str, Any], keywords: dict[str, Any]) -> None:
         parameters = self._signature.parameters
         takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-        keywords: dict[str, Any] = self._real_defaults | ({"node": node} if "node" in parameters else {})
-        for name, value in attributes.items():
+        for name in attributes:
             if _snake_case(name) not in parameters and not takes_any:
                 raise Refuse(f"the attribute {name!r} is not supported")
-            keywords[_snake_case(name)] = value
         try:
             bound = self._signature.bind(*inputs, **keywords)
         except TypeError as error:
@@ -90,7 +100,6 @@ class Rule:
                 and "None" not in str(parameter.annotation)
             ):
                 raise Malformed(f"the input {name!r} is required")
-        return self.function(*inputs, **keywords)
 
 
 _RULES: dict[tuple[str, str], list[Rule]] = {}

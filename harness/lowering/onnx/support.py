@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -59,17 +60,21 @@ def _how(node: onnx.NodeProto, opset: int) -> tuple[str, str]:
 def onnx_op_support(model: onnx.ModelProto) -> list[OpUse]:
     """Every op type of a model, those in its subgraphs and in the functions that it calls included."""
     functions, visited = local_functions(model), set[FunctionKey]()
+    firsts: dict[tuple[FunctionKey, int], OpUse] = {}
 
     def walk(
         nodes: Sequence[onnx.NodeProto], opsets: Mapping[str, int], callers: tuple[FunctionKey, ...]
     ) -> Iterator[OpUse]:
         for position, node in enumerate(nodes):
-            key, name = function_key(node), node_name(node, position)
-            opset = opsets.get(domain_of(node), 1)
+            key = function_key(node)
+            opset = opsets.get(key[0], 1)
             if key in callers:
-                raise InvalidModel(op_name(node), name, "the function calls itself")
+                raise InvalidModel(op_name(node), node_name(node, position), "the function calls itself")
             local = key in functions and not find_rule(*key[:2], opset)
-            yield OpUse(op_name(node), 1, name, *(("function", "") if local else _how(node, opset)))
+            if (key, opset) not in firsts:
+                how = ("function", "") if local else _how(node, opset)
+                firsts[key, opset] = OpUse(op_name(node), 1, node_name(node, position), *how)
+            yield firsts[key, opset]
             if local and key not in visited:
                 visited.add(key)
                 yield from walk(functions[key].node, {**opsets, **opsets_of(functions[key])}, (*callers, key))
@@ -77,7 +82,8 @@ def onnx_op_support(model: onnx.ModelProto) -> list[OpUse]:
                 yield from walk(graph.node, opsets, callers)
 
     uses: dict[tuple[str, str], OpUse] = {}
+    counts: Counter[tuple[str, str]] = Counter()
     for use in walk(model.graph.node, opsets_of(model), ()):
-        first = uses.get((use.op, use.how))
-        uses[use.op, use.how] = use if first is None else replace(first, count=first.count + 1)
-    return sorted(uses.values(), key=lambda use: use.op)
+        uses.setdefault((use.op, use.how), use)
+        counts[use.op, use.how] += 1
+    return sorted((replace(use, count=counts[key]) for key, use in uses.items()), key=lambda use: use.op)
