@@ -16,9 +16,10 @@ from harness.core import text
 from harness.core.errors import UsageError
 from harness.core.results import RESULTS_FILE, Result, Run, RunInfo, read_run
 from harness.report import write_report
+from harness.report.conclusion import UNEXPECTED
 from harness.report.terminal import print_summary, progress
 from harness.runner import Pool, resume
-from harness.runner.jobs import LongCases
+from harness.runner.last_time import LastTime
 from harness.runner.settings import available_cores
 from harness.xfail import Verdict
 
@@ -34,19 +35,21 @@ def execute(
     # The pool comes first, so that the workers' imports overlap with discovery.
     with ending_like_ctrl_c(), ExitStack() as own, Pool(settings) as pool:
         plan = make_plan()
+        plan.narrow(pool)
         info = plan.run_info(args.command_line)
         info.limits = {
             "timeout": settings.timeout,
             "memory": settings.memory_limit,
             "budget": settings.budget(),
         }
-        digests = resume.task_digests(plan.tasks, settings)
+        of_cases = resume.case_digests(task.case for task in plan.tasks)
+        digests = resume.task_digests(plan.tasks, settings, of_cases)
         # Nothing in the folder is touched before there is a machine that can run the configs.
         pool.check_all(plan.tasks)
         with _on_cluster(args, plan, pool):
             (held or own).enter_context(run_folder.locked(args.out))
             run = Run(args.out, info, _kept_results(args, info, digests))
-            _record(plan, run, pool, digests)
+            _record(plan, run, pool, digests, LastTime(plan.tasks, of_cases))
     return run, plan
 
 
@@ -87,8 +90,8 @@ def _on_cluster(args: argparse.Namespace, plan: Plan, pool: Pool) -> Iterator[No
         yield
 
 
-def _record(plan: Plan, run: Run, pool: Pool, digests: resume.Digests) -> None:
-    done, long_cases = {(result.case, result.config) for result in run.results}, LongCases()
+def _record(plan: Plan, run: Run, pool: Pool, digests: resume.Digests, last: LastTime) -> None:
+    done = {(result.case, result.config) for result in run.results}
     tasks = [task for task in plan.tasks if task.key not in done]
     for result in run.results:
         plan.judge(result)  # the lists may have changed since
@@ -98,7 +101,7 @@ def _record(plan: Plan, run: Run, pool: Pool, digests: resume.Digests) -> None:
     try:
         writer = run_folder.start_writing(run.folder, run.info, run.results)
         with writer, progress(len(tasks)) as advance, suppress(KeyboardInterrupt):
-            for result in pool.run_all(tasks, long_cases):
+            for result in pool.run_all(tasks, last):
                 result.digest = digests[result.case, result.config]
                 plan.judge(result)
                 writer.write(result)
@@ -109,7 +112,7 @@ def _record(plan: Plan, run: Run, pool: Pool, digests: resume.Digests) -> None:
             writer.finish()
     finally:
         importing.join()
-    long_cases.update(run.results)
+    last.update((result for result in run.results if result.case not in plan.drawn), UNEXPECTED)
 
 
 def conclude(run: Run, plan: Plan, unused: str = "") -> int:

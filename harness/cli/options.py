@@ -63,6 +63,7 @@ def add_selection_options(add: Add) -> None:
         help="run this variant of each case: original, dynamic, constant, dtypes, or one dtype",
     )
     add("--sample", metavar="N", type=count, help="a fixed sample of N cases from each suite")
+    add("--smoke", action="store_true", help="only the few cases that cover every op and most of the rest")
     add("--xfail-dir", metavar="DIR", type=Path, help="the lists of expected failures (default: the suite's)")
 
 

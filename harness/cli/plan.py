@@ -13,7 +13,9 @@ from harness.core.config import Config
 from harness.core.errors import UsageError
 from harness.core.options import VARIANTS
 from harness.core.results import Outcome, Result, RunInfo, Stage, current_run_info
+from harness.runner import Pool
 from harness.runner.messages import Task
+from harness.runner.smoke import smoke_tasks
 from harness.xfail import Expectations, Verdict
 from harness.xfail.entries import Group, entry_name, list_path
 
@@ -34,7 +36,9 @@ class Plan:
     shard: str = ""
     remarks: list[str] = field(default_factory=list)  # on what was typed and has no effect
     enough: Callable[[Result], bool] = lambda result: False  # whether the run may end after this result
-    _drawn: set[str] = field(default_factory=set)
+    drawn: set[str] = field(default_factory=set)  # the ids of cases that were drawn at random
+    smoke: bool = False
+    part: tuple[int, int] | None = None  # the shard to keep
 
     def add(self, selection: Selection, keep: Callable[[str], bool] = lambda text: True) -> list[Task]:
         """`keep` sees "<case id>[<config>]"."""
@@ -63,16 +67,23 @@ class Plan:
             if keep(f"{case.id}[{config.name}]")
         ]
         self.tasks += tasks
-        self._drawn |= {case.id for case in selection.cases if case.drawn}
+        self.drawn |= {case.id for case in selection.cases if case.drawn}
         return tasks
 
-    def keep_shard(self, index: int, total: int) -> None:
+    def narrow(self, pool: Pool) -> None:
+        """Keeps the smoke test's cases, and of those the shard's, if they were asked for."""
+        if self.smoke:
+            self.tasks = smoke_tasks(self.tasks, pool)
+        if self.part:
+            self._keep_shard(*self.part)
+
+    def _keep_shard(self, index: int, total: int) -> None:
         """Cases are dealt out by id, each with all of its configs, so that one machine fetches its model."""
         mine = set(sorted({task.case.id for task in self.tasks})[index - 1 :: total])
         self.tasks, self.shard = [task for task in self.tasks if task.case.id in mine], f"{index}/{total}"
 
     def judge(self, result: Result) -> Verdict:
-        if result.case in self._drawn and result.outcome.failed and result.stage in _BEFORE_THE_COMPILER:
+        if result.case in self.drawn and result.outcome.failed and result.stage in _BEFORE_THE_COMPILER:
             result.message = f"dropped: {result.signature}\n{result.message}"
             result.outcome, result.signature, result.fault = Outcome.SKIPPED, "", None
         return self.expectations[result.suite].judge(result)

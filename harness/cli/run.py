@@ -18,13 +18,16 @@ from harness.core.errors import UsageError
 from harness.core.nights import read_runs
 from harness.core.options import ORIGINAL, VARIANTS
 from harness.core.results import Outcome, Result
+from harness.runner import Pool
+from harness.runner.settings import available_cores
 
 
 def add_arguments(parser: argparse.ArgumentParser, *, targets: bool = True) -> None:
     add = parser.add_argument
     if targets:
         add("targets", metavar="SUITE|PATH", nargs="*", help="a suite, a case id, a model file or a folder")
-    parser.set_defaults(targets=[])
+    else:
+        parser.set_defaults(targets=[])
     add("-c", "--config", metavar="CONFIG", action="append", help="repeatable, or all (default: the suite's)")
     add("-k", dest="keyword", metavar="EXPR", default="", help="only cases that match, as in pytest")
     add("--shard", metavar="I/N", type=options.shard, help="only part I of N, counted from 1")
@@ -48,7 +51,9 @@ def main(args: argparse.Namespace) -> int:
     if args.failed_in:
         args, planner = for_failures(args)
     if args.list:
-        print("\n".join(f"{task.case.id}[{task.config.name}]" for task in planner().tasks))
+        with Pool(options.settings(args, jobs=args.jobs or available_cores())) as pool:
+            (plan := planner()).narrow(pool)
+        print("\n".join(f"{task.case.id}[{task.config.name}]" for task in plan.tasks))
         return 0
     with ExitStack() as held:
         run, plan = execute(args, planner, held)
@@ -74,8 +79,7 @@ def make_plan(
         raise UsageError(
             f"nothing to run: {cause if only is None else f'none of these failed in {args.failed_in}'}"
         )
-    if args.shard:
-        plan.keep_shard(*args.shard)
+    plan.smoke, plan.part = args.smoke, args.shard
     return plan
 
 

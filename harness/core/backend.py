@@ -117,6 +117,10 @@ class Backend(ABC):
         """The programs of this machine that it runs. A change in one starts a resumed run over."""
         return ()
 
+    def rule_files(self) -> Sequence[Path]:
+        """Source files that name the ops that they import. After an edit, those ops' cases start first."""
+        return ()
+
     def build(self) -> str:
         """A text that changes when its compiler is rebuilt. A change starts a resumed run over, too."""
         return ""

@@ -48,6 +48,10 @@ class Model(ABC):
         """For each op, the ways in which the model tries it. See `harness.core.facets`."""
         return {}
 
+    def forms(self) -> tuple[list[str], int]:
+        """The forms of IR that our lowering makes of it, and the number of kernels."""
+        return [], 0
+
     def expecting(self, shapes: Sequence[Shapes]) -> Model:
         """The model, told each data set's shapes: its import asks to be specialised if they need that."""
         return self
@@ -127,6 +131,16 @@ class Subject:
     # Inputs that take an output of the call before, as a key-value cache does; both by position. The data
     # sets hold the reference's values there, and a run puts the compiled model's own in their place.
     feedback: dict[int, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Exercise:
+    """What a case asks of an importer and a compiler, found without compiling it."""
+
+    ops: list[str] = field(default_factory=list)
+    facets: dict[str, list[str]] = field(default_factory=dict)
+    forms: list[str] = field(default_factory=list)  # of its IR
+    kernels: int = 0  # a measure of what it costs to compile
 
 
 @dataclass(frozen=True, kw_only=True)

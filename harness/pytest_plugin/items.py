@@ -16,6 +16,7 @@ from harness.core.results import Outcome, Result, Stage, encode_result
 from harness.pytest_plugin import harness_arguments
 from harness.pytest_plugin.chunking import chunks_of
 from harness.runner import Pool, Task
+from harness.runner.smoke import smoke_tasks
 from harness.xfail import Verdict
 
 _DESCRIBED = ("configs", "xfail_dirs", "ancestors", "toolchain")  # what only a collecting process knows
@@ -96,6 +97,9 @@ class SuiteFile(pytest.File):
             driver = Driver.of(self.session)
             [selection] = discover([str(self.path)], options.case_options(driver.args))
             tasks = driver.plan.add(selection)
+            if driver.args.smoke:
+                with Pool(options.settings(driver.args)) as pool:
+                    tasks = smoke_tasks(tasks, pool)
         except UsageError as error:
             raise self.CollectError(str(error)) from None
         # Known failures come last on each config, which leaves whole batches of the others.

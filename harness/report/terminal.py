@@ -23,6 +23,8 @@ from harness.xfail import Verdict
 
 _REDRAW_SECONDS = 0.1
 _LOG_SECONDS = 30
+_ANNOUNCED_FROM = 2  # results; the summary follows a single one at once
+_MOST_ANNOUNCED = 50
 _GROUPS_SHOWN = 8
 _CASES_SHOWN = 5
 _EXPLAINED_IN_FULL = 4  # up to this many failures each get their message and command
@@ -92,7 +94,10 @@ def _widths(rows: Sequence[Sequence[Text]]) -> list[int]:
 
 @contextmanager
 def progress(total: int) -> Iterator[Callable[[Result], None]]:
-    """Yields `advance(result)`. Shows a bar on a terminal's standard error, and else a line now and then."""
+    """Yields `advance(result)`. Shows a bar on a terminal's standard error, and else a line now and then.
+
+    The first unexpected results are printed there as they arrive.
+    """
     console = Console(stderr=True)
     tally: Counter[str] = Counter()
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}"))
@@ -114,7 +119,12 @@ def progress(total: int) -> Iterator[Callable[[Result], None]]:
         tally[
             "failed" if result.outcome.failed else "passed" if result.outcome == "pass" else result.outcome
         ] += 1
-        tally["unexpected"] += result.verdict in UNEXPECTED
+        if result.verdict in UNEXPECTED:
+            tally["unexpected"] += 1
+            if total >= _ANNOUNCED_FROM and tally["unexpected"] <= _MOST_ANNOUNCED:
+                cause = f": {text.one_line(str(Cause.of(result)), 200)}" if result.outcome.failed else ""
+                line = text.printable(f"{result.verdict} {_name(result)}{cause}")
+                console.print(Text(line, "red"), soft_wrap=True)
         if time.monotonic() - shown < (_REDRAW_SECONDS if live else _LOG_SECONDS):
             return
         shown = time.monotonic()

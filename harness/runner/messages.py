@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from harness.core.case import Case, Data
+from harness.core.case import Case, Data, Exercise
 from harness.core.config import Config
 from harness.core.options import VARIANTS
 from harness.core.results import Outcome, Result, Stage
@@ -22,6 +22,7 @@ class Evaluation:
     outputs: list[list[Data]] = field(default_factory=list)
     expected: list[list[Data]] = field(default_factory=list)
     excused: list[int] = field(default_factory=list)  # the last data set's outputs that differ by no fault
+    exercise: Exercise | None = None  # the answer to a survey
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Task:
     as_reference: bool = False  # it is run for its outputs, which are compared with nothing
     answer: Evaluation | None = field(default=None, compare=False)  # of the case on the reference config
     listed_error: str | None = None  # the signature of the compile error that is expected; empty for any
+    survey: bool = False  # it is only asked what it exercises
 
     @property
     def name(self) -> str:

@@ -22,6 +22,7 @@ from harness.runner.attempt import Attempt, Build
 from harness.runner.cache import CompileCache, run_store
 from harness.runner.messages import Began, Finished, Task
 from harness.runner.settings import Settings
+from harness.runner.survey import survey
 
 _MAX_BYTES_IN_BATCH = 256 << 10  # a larger module gains nothing from sharing the compiler's fixed costs
 _MIN_BATCH = 2
@@ -61,6 +62,9 @@ class Pipeline:
         attempt = Attempt(
             task, self._backend, self._settings, folder, lambda draft: self._send(Began(position, draft))
         )
+        if task.survey:
+            self._send(Finished(position, survey(attempt)))
+            return None
         item = _Item(position, attempt)
         try:
             attempt.prepare()

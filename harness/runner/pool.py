@@ -7,15 +7,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 from harness.backends.config import get_config
-from harness.core.case import Case
+from harness.core.case import Case, Exercise
 from harness.core.config import Config
 from harness.core.results import Result
-from harness.runner.jobs import Job, LongCases, make_jobs
+from harness.runner.jobs import Job, make_jobs
+from harness.runner.last_time import LastTime
 from harness.runner.messages import Evaluation, Task
 from harness.runner.portable import Portable
 from harness.runner.schedule import Machine, Schedule
 from harness.runner.settings import Settings
 from harness.runner.workers import Workers
+
+_SURVEYED_AT_ONCE = 64
 
 
 class Pool:
@@ -48,13 +51,18 @@ class Pool:
         """As `run`, with the actual and the expected outputs."""
         return self._single(case, config, want_outputs=True)
 
-    def run_all(self, tasks: Iterable[Task], long: LongCases | None = None) -> Iterator[Result]:
+    def run_all(self, tasks: Iterable[Task], last: LastTime | None = None) -> Iterator[Result]:
         """Results as they finish, from `settings.jobs` workers that compile small cases in batches."""
         slots = max(1, sum(machine.slots for machine in self.machines()))
         tasks = list(tasks)
         by_key = {task.key: task for task in tasks}
-        evaluations = self._schedule(make_jobs(tasks, self.settings.batch, slots, long))
+        evaluations = self._schedule(make_jobs(tasks, self.settings.batch, slots, last))
         return (self._completed(each.result, by_key) for each in evaluations)
+
+    def survey(self, tasks: Sequence[Task]) -> dict[str, Exercise]:
+        """What the cases exercise, by id."""
+        evaluations = self._schedule(make_jobs(tasks, _SURVEYED_AT_ONCE, self.settings.jobs))
+        return {each.result.case: each.exercise or Exercise() for each in evaluations}
 
     def _completed(self, result: Result, tasks: dict[tuple[str, str], Task]) -> Result:
         if self._portable:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from harness.core.case import Case
 from harness.core.case_files import files_in
 from harness.core.config import Config
 from harness.core.results import Outcome, Result, Run, RunInfo
@@ -18,20 +19,28 @@ Digests = dict[tuple[str, str], str]  # by case id and config
 _AT_A_LIMIT = (Outcome.TIMEOUT, Outcome.OUT_OF_MEMORY)
 
 
-def task_digests(tasks: Sequence[Task], settings: Settings) -> Digests:
-    """A digest of each task.
+def case_digests(cases: Iterable[Case]) -> dict[str, str]:
+    """By id. Each changes with the case, its options, and the size or time of a file that it reads."""
+    return {
+        name: hashlib.sha256(ascii((case, _stamps(files_in(case)))).encode()).hexdigest()[:16]
+        for name, case in {case.id: case for case in cases}.items()
+    }
+
+
+def task_digests(
+    tasks: Sequence[Task], settings: Settings, cases: Mapping[str, str] | None = None
+) -> Digests:
+    """A digest of each task. `cases` are those of the cases, if they are at hand.
 
     Each changes with the case, its options, its config, and the size or time of a file that they read.
     """
     reference = settings.reference and _config_text(settings.reference)
     shared = ascii((reference, settings.keep, settings.dump_ir, settings.time_inference))
     configs = {config: _config_text(config) for config in {task.config for task in tasks}}
-    cases = {id(task.case): task.case for task in tasks}
-    texts = {key: ascii((case, _stamps(files_in(case)))) for key, case in cases.items()}
-    digests = {}
+    cases, digests = cases or case_digests(task.case for task in tasks), {}
     for task in tasks:
         listed = [task.name in names for names in vars(task.config.lists).values()]
-        text = f"{shared}{configs[task.config]}{texts[id(task.case)]}{listed}"
+        text = f"{shared}{configs[task.config]}{cases[task.case.id]}{listed}"
         digests[task.key] = hashlib.sha256(text.encode()).hexdigest()[:16]
     return digests
 

@@ -117,6 +117,10 @@ class MlirBackend(Backend):
     def programs(self) -> Sequence[Path]:
         return [Path(program) for program in (self.compiler, self.runtime) if program]
 
+    def rule_files(self) -> Sequence[Path]:
+        lowering = Path(__file__).parents[2] / "lowering"
+        return sorted(lowering.glob("*/rules/*.py")) if self.frontend == "native" else ()
+
     def build(self) -> str:
         return builds.build_identity(self.compiler or builds.installed_program(), self.flags)
 

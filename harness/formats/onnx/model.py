@@ -99,6 +99,12 @@ class OnnxModel(Model):
 
         return onnx_op_support(self.proto)
 
+    def forms(self) -> tuple[list[str], int]:
+        from harness.lowering import Profile
+        from harness.lowering.forms import forms_of
+
+        return forms_of(self.lower(Profile()))
+
     def facets(self) -> dict[str, list[str]]:
         from harness.formats.onnx.facets import tried
 

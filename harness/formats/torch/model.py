@@ -57,6 +57,12 @@ class TorchModel(Model):
 
         return WideProgram(self.program)
 
+    def forms(self) -> tuple[list[str], int]:
+        from harness.lowering import Profile
+        from harness.lowering.forms import forms_of
+
+        return forms_of(self.lower(Profile()))
+
     def facets(self) -> dict[str, list[str]]:
         from harness.formats.torch.facets import tried
 
