@@ -9,7 +9,7 @@ from harness.core.results import Outcome, read_run
 
 # Each is wrong in one cell only.
 FAULTS = """
-from harness.lowering import rule
+from harness.lowering.onnx import rule
 from harness.lowering.primitives import where
 
 @rule("Abs")
@@ -55,7 +55,7 @@ def test_faults_of_one_dtype_rank_or_attribute_are_found_and_reduced(found):
     assert all((path / "issue.md").is_file() for path in reduced)
     with (folder / "run/coverage.csv").open() as file:
         rows = {(row["op"], row["value"]): (row["cases"], row["passed"]) for row in csv.DictReader(file)}
-    assert rows["Abs", "int16"] == ("1", "0") and rows["Conv", "float32"] == ("0", "0")
+    assert rows["Abs", "int16"] == ("2", "0") and rows["Conv", "float32"] == ("0", "0")
 
 
 def test_a_results_own_command_draws_its_case_again(found, tmp_path):
@@ -81,23 +81,8 @@ def test_an_adopted_finding_is_a_listed_case_and_is_not_reported_again(found, tm
 
 
 def test_a_budget_ends_the_run_early_and_finished(tmp_path):
-    assert (
-        harness(
-            "fuzz",
-            *QUICK,
-            "--op",
-            "Relu",
-            "--kind",
-            "op",
-            "--count",
-            500,
-            "--budget",
-            "0.01s",
-            "-o",
-            tmp_path,
-        )
-        == 0
-    )
+    words = ["--op", "Relu", "--kind", "op", "--count", 500, "--budget", "0.01s"]
+    assert harness("fuzz", *QUICK, *words, "--out", tmp_path) == 0
     run = read_run(tmp_path)
     assert run.info.finished and 0 < len(run.results) < 500
 

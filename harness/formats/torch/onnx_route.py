@@ -16,6 +16,7 @@ from torch.export import ExportedProgram
 from harness.core.case import Subject
 from harness.core.compare import compare
 from harness.core.errors import LoadError, SkipCase
+from harness.core.noise import Verdict
 from harness.core.second_question import Question
 from harness.core.store import reused
 from harness.formats.onnx.model import OnnxModel
@@ -95,7 +96,8 @@ def _check_export(model: OnnxModel, subject: Subject) -> None:
     comparison = compare(exported, expected, subject.tolerance, values=subject.property_check is None)
     if comparison.failures:
         answer = Question(inputs, exported, expected, subject.tolerance).ask(lambda: subject.model)
-        if answer.excused >= comparison.failures.keys():
+        # An export that agrees with the program's float64 run, and not with eager, is still no case.
+        if answer.excused - {*answer.having(Verdict.DISPUTED)} >= comparison.failures.keys():
             return
     if not comparison.ok:
         raise LoadError(f"the ONNX export differs from PyTorch under {engine.name} too\n{comparison.message}")

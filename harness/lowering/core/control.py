@@ -112,9 +112,12 @@ def _isolated(x: Tensor, first: bool) -> ir.Value:
 
 
 def _unfoldable_copy(x: Tensor, zero: Dim) -> Tensor:
+    """Not by indexing where that can be helped, as a slice with gaps does not compile where it is indexed."""
+    if not x.dtype.is_complex:
+        operands = (full(x.shape, less(zero, 1), bool_), x, full(x.shape, 0, x.dtype))
+        return Tensor(Pointwise("select", operands), x.shape, x.dtype)
     if x.rank == 0:
-        operands = (as_tensor(less(zero, 1), bool_), x, full((), 0, x.dtype))
-        return x if x.dtype.is_complex else Tensor(Pointwise("select", operands), (), x.dtype)
+        return x
     first, *others = grid(x.shape)
     clamped = Tensor(Pointwise("min", (first, full(x.shape, x.shape[0] - 1 + zero))), x.shape, first.dtype)
     return Tensor(Gather(x, (clamped, *others)), x.shape, x.dtype)
