@@ -100,6 +100,11 @@ def _keep_wrong_piece(search: Search, exposed: Sequence[_Exposed], seams: set[st
                 if each.error >= slight and not set(pieces[each.value]) & set(pieces[chosen.value]):
                     _list_piece(search, graph, pieces[each.value], each)
             return len(search.graph) < len(graph)
+    if alike:
+        value = min(alike, key=lambda each: each.error < slight).value
+        wider = graph.around(pieces[value], len(graph.without_helpers(pieces[value])) // 2, readers=True)
+        if search.keep(wider, "around the first wrong piece"):
+            search.spread = graph.producer[value]
     return False
 
 

@@ -39,6 +39,22 @@ def bisect(search: Search) -> None:
         _isolate(search, suspects, (1, 3, 7, 31, 127), "the node that bisection found")
 
 
+def trim(search: Search) -> None:
+    """Cuts off the last nodes and then the first, by halving, for a fault in a run of connected ops."""
+    for direction in (-1, 1):
+        order = search.graph.without_helpers(search.graph.nodes)[::direction]
+        spare, needed = 0, len(order)  # so many can go, and so many cannot
+        if search.spread in order:
+            needed = order.index(search.spread) + 1
+        while needed - spare > 1:
+            middle = (spare + needed) // 2
+            if search.keep(search.graph.with_helpers(order[middle:]), "trimming"):
+                spare = middle
+            else:
+                needed = middle
+    search.keep(search.graph.without_helpers(search.graph.nodes), "without shape arithmetic")
+
+
 def _isolate(
     search: Search, nodes: Sequence[str], extras: Iterable[int], label: str, *, readers: bool = False
 ) -> bool:

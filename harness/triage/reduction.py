@@ -37,7 +37,7 @@ def reduce(search: Search) -> None:
 
 
 def _find_nodes(search: Search) -> None:
-    search.rounding = ""
+    search.rounding, search.spread = "", ""
     if len(search.graph) <= 1:
         return
     if search.bug.outcome != Outcome.MISMATCH:
@@ -46,7 +46,11 @@ def _find_nodes(search: Search) -> None:
         follow_wrong_values(search)
     if _is_diffuse(search):
         return
-    if len(search.graph.without_helpers(search.graph.nodes)) > _FEW_NODES:
+    if search.spread:
+        locate.trim(search)
+        if len(search.graph) <= _FEW_NODES:  # each is tried at the end
+            return
+    elif len(search.graph.without_helpers(search.graph.nodes)) > _FEW_NODES:
         locate.bisect(search)
     if any(node.helper for node in search.graph.nodes.values()):
         _try_without(search, "dynamic dimensions", search.best.frozen())

@@ -30,6 +30,7 @@ class Search:
         self._stored = start.evaluation.result.reference == STORED
         self.follows_causes = False  # whether wrong numbers are followed back through a change of signature
         self.minimal = False
+        self.spread = ""  # a node whose result is wrong only with ops from outside its piece of the model
         self.rounding = ""  # the evidence, once the wrong numbers look like rounding error
         self.needs: dict[str, None] = {}  # what the failure went away without
         self.effects: list[Cause] = []  # what the bug that is followed shows as, further on
