@@ -13,7 +13,14 @@ from harness.lowering.core.builder import DYNAMIC, Scope, current, workaround
 from harness.lowering.core.creation import as_tensor, full, grid
 from harness.lowering.core.dims import ANY, Dim, Shape, Sym, equal, is_static, less, nonnegative, symbol
 from harness.lowering.core.dtypes import DType, bool_
-from harness.lowering.core.nodes import Gather, Iteration, IterationResult, Pointwise, Variable, fill_of
+from harness.lowering.core.nodes import (
+    Gather,
+    Iteration,
+    IterationResult,
+    Pointwise,
+    Variable,
+    fill_of,
+)
 from harness.lowering.core.tensor import Operand, Tensor
 from harness.lowering.errors import Malformed, NeedsShapes
 
@@ -112,8 +119,8 @@ def _isolated(x: Tensor, first: bool) -> ir.Value:
 
 
 def _unfoldable_copy(x: Tensor, zero: Dim) -> Tensor:
-    """Not by indexing where that can be helped, as a slice with gaps does not compile where it is indexed."""
-    if not x.dtype.is_complex:
+    """IREE cannot index a slice with gaps, and mixes up two copies by a select that have dynamic sizes."""
+    if is_static(*x.shape) and not x.dtype.is_complex:
         operands = (full(x.shape, less(zero, 1), bool_), x, full(x.shape, 0, x.dtype))
         return Tensor(Pointwise("select", operands), x.shape, x.dtype)
     if x.rank == 0:
