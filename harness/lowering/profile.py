@@ -14,6 +14,7 @@ WORKAROUNDS: dict[str, str] = {
     "opaque-sizes": "a tensor that starts out static and grows in a loop gets too small a buffer",
     "loop-operands": "a widening op is copied into a kernel that indexes it in a loop, and put on the stack",
     "column-slices": "a slice with gaps along its last axis does not compile where it is indexed",
+    "partial-reads": "a tensor with two uses is computed only where one of them, such as a stride, reads it",
     "single-window": "a lone window that leaves the end of its axis unused does not compile",
     "uniform-matmul": "a matrix of one value times a transposed one does not compile",
     "long-sums": "f32 sums are added in order, so their error grows with their length",

@@ -8,12 +8,14 @@ from harness.cases import discover
 from harness.lowering import Profile, lower_onnx
 from harness.lowering.core.contraction import matmul
 from harness.lowering.core.control import repeat
+from harness.lowering.core.convolution import convolve
 from harness.lowering.core.creation import constant, full
 from harness.lowering.core.dtypes import int64
 from harness.lowering.core.layout import swap_axes
 from harness.lowering.core.ordering import cumulate, search_sorted
 from harness.lowering.core.reduction import reduce_sum
 from harness.lowering.core.slicing import concat
+from harness.lowering.core.sliding import Slide
 
 
 def test_isolated_state():
@@ -99,3 +101,17 @@ def test_uniform_matmul():
     faulty = Profile.named("default", ["uniform-matmul"])
     with pytest.raises(RuntimeError, match="cannot compile"):
         run_core(lambda v: [matmul(full(twos.shape, 0.0), swap_axes(v))], w, profile=faulty)
+
+
+@pytest.mark.parametrize("stride", [2, 3])
+def test_partial_reads(stride):
+    def both(x, w):
+        positive = abs(x).settled()
+        return [positive, convolve(positive, w, None, [Slide(1, stride)] * 2)]
+
+    x, w = floats(2, 4, 4, 4), floats(4, 4, 1, 1)
+    expected = np.einsum("nchw,oc->nohw", abs(x)[..., ::stride, ::stride], w[..., 0, 0])
+    assert_same(run_core(both, x, w), [abs(x), expected])
+    assert not np.array_equal(
+        run_core(both, x, w, profile=Profile.named("default", ["partial-reads"]))[0], abs(x)
+    )

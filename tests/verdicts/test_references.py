@@ -109,6 +109,24 @@ def test_pytorch_leaves_ties_open_unless_the_sort_is_stable(stable, outcome):
     assert judged(subject, [np.sort(x), np.int64([1, 3, 2, 0])]).outcome == Outcome.MISMATCH
 
 
+@pytest.mark.parametrize(("rest", "stage"), [(0, Stage.REFERENCE), (0.01, Stage.COMPARE)])
+def test_a_tie_that_no_output_shows_is_blamed_on_nobody(rest, stage):
+    import torch
+
+    from harness.formats.torch.eager import Eager
+    from harness.formats.torch.export import Function, export
+    from harness.formats.torch.subject import torch_subject
+
+    scores, table = np.float32([5, *np.arange(7) * rest]), np.arange(1, 9, dtype=np.float32) / 3
+    module = Function(lambda scores, table: table[scores.topk(2).indices] * 1.1)
+    example = ((torch.from_numpy(scores), torch.from_numpy(table)), {})
+    program = export(module, example, None)
+    subject = torch_subject(program, Eager(module, example, program), [scores, table], ())
+    other = 3 if torch.from_numpy(scores).topk(2).indices[1] != 3 else 4
+    result = judged(subject, [table[[0, other]] * np.float32(1.1)])
+    assert result.outcome.failed and result.stage == stage
+
+
 @pytest.mark.parametrize(
     "graph",
     [

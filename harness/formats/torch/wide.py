@@ -251,9 +251,12 @@ class _Walk(fx.Interpreter):
         )
         if chosen is not None:
             self._now |= {CHOICE}
-        elif not ordered and all(each is None for each in theirs.values()):
-            # Nothing shows its order. What depends on the order then differs between draws, as noise does.
-            chosen = np.roll(own, self._rounding.draw, axis)
+        elif (draw := self._rounding.draw) and all(each is None for each in theirs.values()):
+            # Nothing shows its choice. What depends on it then differs between draws, as noise does.
+            order = torch.from_numpy(np.random.default_rng(draw).permutation(x.shape[axis]))
+            shuffled = self._declared(node, {node.args[0]: x.index_select(axis, order)})
+            picked = to_array(order[shuffled if name == "argsort" else shuffled[1]]).reshape(own.shape)
+            chosen = picked if ordered else np.roll(picked, draw, axis)
         else:
             return result
         at = to_tensor(chosen)

@@ -12,7 +12,7 @@ from iree.compiler import ir
 
 from harness.lowering.core import scalar
 from harness.lowering.core.builder import Scope, current, i64_attribute, per_module, segments, workaround
-from harness.lowering.core.dims import Shape, Sym
+from harness.lowering.core.dims import Dim, Shape, Sym
 from harness.lowering.core.dtypes import DType, int64
 from harness.lowering.core.nodes import (
     Affine,
@@ -84,6 +84,11 @@ def reshaped(value: ir.Value, shape: Shape, dtype: DType) -> ir.Value:
         return builder.scope.op("tensor.reshape", [value, target], builder.tensor_type(shape, dtype))
 
     return builder.scope.once((value, shape), make)
+
+
+def _unfused(x: Tensor) -> ir.Value:
+    """`x` with a first axis of size 1, added by an op that IREE fuses nothing through."""
+    return reshaped(store(x), (1, *x.shape), x.dtype)
 
 
 def _destination(shape: Shape, dtype: DType) -> ir.Value:
@@ -187,12 +192,26 @@ class Kernel:
                 and not isinstance(x.node, Constant)
                 and workaround("loop-operands")
             ):
-                value, point = (
-                    reshaped(value, (1, *x.shape), x.dtype),
-                    ((), *point),
-                )  # no op is fused through this
+                value, point = _unfused(x), ((), *point)
             return self.scope.op("tensor.extract", [value, *map(self._index, point)], type_)
+        if self._skips_elements(x, affine) and workaround("partial-reads"):
+            value, affine = _unfused(x), ((), *affine)
         return self.body.once((value, affine), lambda: self._input(value, affine))
+
+    def _skips_elements(self, x: Tensor, indices: tuple[Affine, ...]) -> bool:
+        """Whether this is an elementwise kernel that may leave some of a computed tensor unread."""
+        if indices == self.point or self.reduced or isinstance(x.node, Constant):
+            return False
+        loops = [loop for index in indices for loop, _ in index if self.shape[loop] != 1]
+        return len(set(loops)) < len(loops) or not all(map(self._reaches_all, indices, x.shape))
+
+    def _reaches_all(self, index: Affine, size: Dim) -> bool:
+        reach: Dim = 1
+        for loop, step in sorted(index, key=lambda term: term[1]):
+            if self.shape[loop] != 1 and step > (reach if isinstance(reach, int) else 1):
+                return False
+            reach = reach + step * (self.shape[loop] - 1)
+        return reach == size
 
     def _spans(self, index: Affine, size: object) -> bool:
         """Whether an operand may be indexed so: linalg takes a bare loop index to cover the whole axis."""
