@@ -1,9 +1,9 @@
-"""Our modules against upstream's on the models suite: time to compile and to run, with equal flags.
+"""Our modules on the models suite, beside the references and, with equal flags, upstream's modules.
 
 A sweep compiles and checks every module. Those that pass are then called in turn with the references, round
 after round, since a shared machine's speed drifts by more than they differ. Everything runs on one thread.
 
-python benchmarks/model_speed.py [TARGET...] [--jobs 1] [--out reports/model-speed] [--cache DIR [--no-sweep]]
+python benchmarks/model_speed.py [TARGET...] [-k EXPR] [--target llvm-cpu-host] [--upstream]
 """
 
 from __future__ import annotations
@@ -35,11 +35,13 @@ Call = Callable[[], object]
 
 CONFIGS = """
 [configs.ours]
-extends = "native-cpu"
+frontend = "native"
+target = "{target}"
 device = "local-sync"
 
 [configs.upstream]
-extends = "upstream-cpu"
+frontend = "upstream"
+target = "{target}"
 device = "local-sync"
 """
 CACHE_LIMIT = 40 << 30
@@ -49,7 +51,8 @@ LEAST_ROUNDS, ENOUGH_SECONDS = 5, 5.0
 
 def sweep(args: argparse.Namespace, configs: Path) -> None:
     options = ["-n", args.jobs, "--out", str(args.out), "--cache-limit", str(CACHE_LIMIT)]
-    timed(["harness", "sweep", *args.targets, "-c", str(configs), *options])
+    options += ["--configs", str(configs), "-c", "ours", *["-c", "upstream"] * args.upstream]
+    timed(["harness", "sweep", *args.targets, *options, *["-k", args.k] * bool(args.k)])
 
 
 def module_call(subject: Subject, config: Config, scratch: Path) -> Call:
@@ -99,13 +102,13 @@ def in_turn(ours: Call, others: dict[str, Call]) -> dict[str, float]:
     return {name: statistics.median(times["ours"] / times[name] for times in rounds) for name in others}
 
 
-def ratios(ours: Result, upstream: Result, configs: Path) -> dict[str, float]:
+def ratios(ours: Result, upstream: Result | None, configs: Path) -> dict[str, float]:
     """Below 1, ours is the quicker."""
     found, others = {}, {}
     with keeping_in(run_store(CACHE_LIMIT)), tempfile.TemporaryDirectory() as scratch:
         subject = discover([ours.case])[0].cases[0].load()
         our_call = module_call(subject, get_config("ours", [configs]), Path(scratch))
-        if upstream.outcome == Outcome.PASS:
+        if upstream and upstream.outcome == Outcome.PASS:
             others["upstream"] = module_call(subject, get_config("upstream", [configs]), Path(scratch))
             if not (ours.cached or upstream.cached):
                 found["compile/upstream"] = ours.timings["compile"] / upstream.timings["compile"]
@@ -125,7 +128,7 @@ def report(folder: Path, configs: Path) -> None:
         if (ours := results[case, "ours"]).outcome != Outcome.PASS:
             row(case, [ours.outcome])
             continue
-        found = ratios(ours, results[case, "upstream"], configs)
+        found = ratios(ours, results.get((case, "upstream")), configs)
         gc.collect()
         row(case, [f"{found[name]:.2f}" if name in found else "-" for name in COLUMNS])
         for name, ratio in found.items():
@@ -138,6 +141,9 @@ def report(folder: Path, configs: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("targets", nargs="*", help="default: the models suite")
+    parser.add_argument("-k", default="", help="only the cases that match")
+    parser.add_argument("--target", default="llvm-cpu-host")
+    parser.add_argument("--upstream", action="store_true", help="also compile with IREE's importers")
     parser.add_argument("--jobs", default="1", help="at most one for each idle core")
     parser.add_argument("--out", type=Path, default=Path("reports/model-speed"))
     parser.add_argument("--cache", help="a cache to fill for later runs; a hit has no compile time")
@@ -147,7 +153,7 @@ def main() -> None:
         os.environ["HARNESS_CACHE_DIR"] = args.cache or str(Path(scratch, "cache"))
         os.environ["IREE_COMPILER_TASK_COUNT"] = "1"
         configs = Path(scratch, "configs.toml")
-        configs.write_text(CONFIGS, encoding="utf-8")
+        configs.write_text(CONFIGS.format(target=args.target), encoding="utf-8")
         if not args.no_sweep:
             sweep(args, configs)
         report(args.out, configs)

@@ -29,19 +29,28 @@ WORKAROUNDS: dict[str, str] = {
     "hyperbolics": "sinh, cosh and their kin lose tiny arguments, and overflow early",
     "power": "pow is inexact, and NaN for a negative base",
     "whole-numbers": "floor(x) == x becomes a call to trunc, which does not link",
+    "o3-reductions": "aggressive fusion puts what lies between two reductions on the stack, and overflows it",
+    "tiled-convolutions": "data tiling and microkernels take a matrix product, and no named convolution",
     "vmvx-math": "f32 asin and acos do not compile, remainders are wrong, and rounding loses the sign of 0",
     "vmvx-nan": "x != x is folded to false",
     "vmvx-casts": "floats are rounded on their way to integers, and most f64 casts do not compile",
     "vmvx-small-integers": "8- and 16-bit integers neither wrap nor count as unsigned",
 }
 
-_DEFAULT = frozenset(name for name in WORKAROUNDS if not name.startswith("vmvx-"))
+
+def _only_for(*profiles: str) -> frozenset[str]:
+    return frozenset(name for name in WORKAROUNDS if name.partition("-")[0] in profiles)
+
+
+_DEFAULT = frozenset(WORKAROUNDS) - _only_for("o3", "tiled", "vmvx")
 _PROFILES: dict[str, frozenset[str]] = {
     "default": _DEFAULT,
     # IREE spreads a long sum over threads there, and cannot do that in f64.
     "cuda": _DEFAULT - {"long-sums"},
     # VMVX has these functions from libm, and folds (a + b) - a to b, which undoes their replacements.
-    "vmvx": frozenset(WORKAROUNDS) - {"power", "f64-near-zero"},
+    "vmvx": _DEFAULT - {"power", "f64-near-zero"} | _only_for("vmvx"),
+    "o3": _DEFAULT | _only_for("o3"),
+    "tiled": _DEFAULT | _only_for("tiled"),
     "plain": frozenset(),
 }
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from lowering.support import assert_same, compile_lowered, floats, run_core
+from lowering.support import assert_same, compile_lowered, floats, lower_core, run_core
 
 from harness.cases import discover
 from harness.lowering import Profile, lower_onnx
@@ -16,6 +16,7 @@ from harness.lowering.core.ordering import cumulate, search_sorted
 from harness.lowering.core.reduction import reduce_sum
 from harness.lowering.core.slicing import concat
 from harness.lowering.core.sliding import Slide
+from harness.lowering.core.softmax import softmax
 
 
 def test_isolated_state():
@@ -115,3 +116,29 @@ def test_partial_reads(stride):
     assert not np.array_equal(
         run_core(both, x, w, profile=Profile.named("default", ["partial-reads"]))[0], abs(x)
     )
+
+
+def test_o3_reductions():
+    def normalised(x, w):
+        return [softmax(x + w[0])]
+
+    def at_o3(profile):
+        lowered = lower_core(normalised, x, w, dynamic=True, profile=Profile.named(profile))
+        return compile_lowered(lowered, flags=["--iree-opt-level=O3"])(x, w)
+
+    x, w = floats(2, 5, 24), floats(24, 24)
+    weights = np.exp(x + w[0])
+    assert_same(at_o3("o3"), [weights / weights.sum(-1, keepdims=True)])
+    with pytest.raises(RuntimeError, match="cannot compile"):
+        at_o3("default")
+
+
+def test_tiled_convolutions():
+    def convolved(x, w):
+        return [convolve(x, w, None, [Slide(3)])]
+
+    x, w = floats(1, 64, 130), floats(64, 64, 3)
+    expected = np.einsum("nclk,ock->nol", np.lib.stride_tricks.sliding_window_view(x, 3, 2), w)
+    tiled = lower_core(convolved, x, w, profile=Profile.named("tiled"))
+    assert "linalg.conv" in str(lower_core(convolved, x, w).module) and "linalg.conv" not in str(tiled.module)
+    assert_same(compile_lowered(tiled, flags=["--iree-opt-data-tiling=true"])(x, w), [expected])

@@ -11,6 +11,7 @@ import numpy as np
 from iree.compiler import ir
 
 from harness.lowering.core import sliding
+from harness.lowering.core.builder import workaround
 from harness.lowering.core.contraction import contract, matmul
 from harness.lowering.core.creation import full
 from harness.lowering.core.dims import Dim, Shape, is_static, nonnegative, product
@@ -74,7 +75,7 @@ def _fastest_form(w: Tensor, window: Window, groups: int, shape: Shape) -> Form:
         return _channels_last
     if columns * shape[1] < _SMALL_WORK:
         return _channels_first
-    if shape[-1] % _TILE and columns <= _MAX_COLUMNS:
+    if (shape[-1] % _TILE or workaround("tiled-convolutions")) and columns <= _MAX_COLUMNS:
         return _by_columns
     return _channels_first if window[-1].stride == 1 else _channels_last
 

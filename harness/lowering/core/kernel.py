@@ -86,7 +86,7 @@ def reshaped(value: ir.Value, shape: Shape, dtype: DType) -> ir.Value:
     return builder.scope.once((value, shape), make)
 
 
-def _unfused(x: Tensor) -> ir.Value:
+def unfused(x: Tensor) -> ir.Value:
     """`x` with a first axis of size 1, added by an op that IREE fuses nothing through."""
     return reshaped(store(x), (1, *x.shape), x.dtype)
 
@@ -192,10 +192,10 @@ class Kernel:
                 and not isinstance(x.node, Constant)
                 and workaround("loop-operands")
             ):
-                value, point = _unfused(x), ((), *point)
+                value, point = unfused(x), ((), *point)
             return self.scope.op("tensor.extract", [value, *map(self._index, point)], type_)
         if self._skips_elements(x, affine) and workaround("partial-reads"):
-            value, affine = _unfused(x), ((), *affine)
+            value, affine = unfused(x), ((), *affine)
         return self.body.once((value, affine), lambda: self._input(value, affine))
 
     def _skips_elements(self, x: Tensor, indices: tuple[Affine, ...]) -> bool:

@@ -79,7 +79,10 @@ def _reduce(
     outputs = [kernel.filled(kept, value, x.dtype) for value, x in zip(initial, tensors, strict=True)]
     body.bind(left, body.accumulators(outputs))
     values = body.finish([body.element(x, ()) for x in combine(left, right)], outputs)
-    return [Tensor.of(value, kept, x.dtype) for value, x in zip(values, tensors, strict=True)]
+    results = [Tensor.of(value, kept, x.dtype) for value, x in zip(values, tensors, strict=True)]
+    if kept and workaround("o3-reductions"):
+        return [Tensor.of(kernel.unfused(x), (1, *kept), x.dtype)[0] for x in results]
+    return results
 
 
 def _simple(
