@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import importlib
 import signal
 import sys
 import threading
@@ -95,23 +94,17 @@ def _record(plan: Plan, run: Run, pool: Pool, digests: resume.Digests, last: Las
     tasks = [task for task in plan.tasks if task.key not in done]
     for result in run.results:
         plan.judge(result)  # the lists may have changed since
-    # pandas takes about as long to import as one case takes to compile, so the two overlap.
-    importing = threading.Thread(target=importlib.import_module, args=("harness.report.output",))
-    importing.start()
-    try:
-        writer = run_folder.start_writing(run.folder, run.info, run.results)
-        with writer, progress(len(tasks)) as advance, suppress(KeyboardInterrupt):
-            for result in pool.run_all(tasks, last):
-                result.digest = digests[result.case, result.config]
-                plan.judge(result)
-                writer.write(result)
-                run.results.append(result)
-                advance(result)
-                if plan.enough(result):
-                    break
-            writer.finish()
-    finally:
-        importing.join()
+    writer = run_folder.start_writing(run.folder, run.info, run.results)
+    with writer, progress(len(tasks)) as advance, suppress(KeyboardInterrupt):
+        for result in pool.run_all(tasks, last):
+            result.digest = digests[result.case, result.config]
+            plan.judge(result)
+            writer.write(result)
+            run.results.append(result)
+            advance(result)
+            if plan.enough(result):
+                break
+        writer.finish()
     last.update((result for result in run.results if result.case not in plan.drawn), UNEXPECTED)
 
 

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    # Imported here, so that --help does not wait for pandas.
+    # Imported here, so that --help does not wait for Jinja.
     from harness.report.findings import Findings
     from harness.report.output import write_files
 

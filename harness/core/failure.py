@@ -92,6 +92,7 @@ class Failure(Exception):
     """Ends a case. `details` are the other fields of a Fault. With no stage, it is the one in progress."""
 
     diagnostics = ""  # the compiler's, if the same input will always give them; only these are cached
+    certain = False  # no bad moment of the machine can have caused it, so the cache is believed
     needs_shapes = False  # the importer could go on if it knew the shapes of the inputs
 
     def __init__(

@@ -31,7 +31,7 @@ REPORT_FILES = (
 
 def write_report(runs: Sequence[Run], out: Path) -> Path:
     """Writes `index.html` and the tables into `out`, and returns the page. `runs` come oldest first."""
-    # Imported here, so that the terminal summary and the diff do not wait for pandas.
+    # Imported here, so that the terminal summary and the diff do not wait for Jinja.
     from harness.report.findings import Findings
     from harness.report.output import write_files
 

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-import pandas as pd
-
 from harness.core.night import key_of
 from harness.core.results import Outcome, Result
 from harness.report.suspects import find_suspects
@@ -110,16 +108,12 @@ def _is_torch_op(op: str, result: Result) -> bool:
 
 
 def _matrix(title: str, kind: str, uses: Sequence[_Use], opsets: dict[str, str]) -> Matrix:
-    frame = pd.DataFrame(
-        [
-            (name, r.config, r.outcome == Outcome.PASS, r.outcome == Outcome.COMPILED, own, not own)
-            for name, r, own in uses
-        ],
-        columns=["name", "config", *Score._fields],
-        dtype=object,  # an Arrow string column would refuse a name that is not valid Unicode
-    ).astype(dict.fromkeys(Score._fields, "int64"))
-    totals = frame.groupby(["name", "config"], sort=False).sum()
-    scores = {key: Score(*map(int, values)) for key, *values in totals.itertuples(name=None)}
+    tallies: dict[tuple[str, str], list[tuple[bool, ...]]] = defaultdict(list)
+    for name, r, own in uses:
+        tallies[name, r.config].append(
+            (r.outcome == Outcome.PASS, r.outcome == Outcome.COMPILED, own, not own)
+        )
+    scores = {key: Score(*map(sum, zip(*tally, strict=True))) for key, tally in tallies.items()}
     configs = sorted({config for _, config in scores})
     names = sorted({name for name, _ in scores}, key=lambda name: ("." in name, name.lower(), name))
     rows = {name: [scores.get((name, config)) for config in configs] for name in names}

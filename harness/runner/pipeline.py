@@ -158,7 +158,7 @@ class Pipeline:
             return self._backend.compile(build.imported, build.folder)
         compiled = self._cached(item, number)
         if isinstance(compiled, Failure):
-            if item.attempt.task.listed_error in ("", compiled.signature):
+            if compiled.certain or item.attempt.task.listed_error in ("", compiled.signature):
                 raise compiled
             # It is news, and so it must happen again: it may have been the machine's bad moment.
             compiled, item.attempt.result.cached = None, False

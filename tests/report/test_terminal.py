@@ -85,7 +85,7 @@ def test_a_narrow_terminal_breaks_no_name_or_number(summary, monkeypatch):
     assert row.split() == ["native-cpu", "pass", "compare", "1.00", "GiB"]
 
 
-def test_only_writing_a_report_imports_pandas():
+def test_only_writing_a_report_imports_jinja():
     modules = "harness.cli.diff, harness.cli.report, harness.cli.xfail"
-    code = f"import sys, {modules}; print(sorted({{'pandas', 'jinja2', 'numpy'}} & set(sys.modules)))"
+    code = f"import sys, {modules}; print(sorted({{'jinja2', 'numpy'}} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -138,7 +138,7 @@ def test_bad_usage_exits_2_and_writes_nothing(project, capsys, words, message):
 def test_help_imports_no_compiler():
     code = "import sys; from harness.cli import main, run; main(['--help']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"iree", "onnx", "torch", "pandas", "numpy"} & set(loaded.split())
+    assert not {"iree", "onnx", "torch", "jinja2", "numpy"} & set(loaded.split())
 
 
 def test_lower_and_ops(project, capsys):

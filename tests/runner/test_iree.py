@@ -212,3 +212,11 @@ def test_a_reference_config_gives_the_expected_outputs_and_its_failure_is_at_sta
     assert {(r.outcome, r.reference) for r in results.values()} == {("pass", "upstream-cpu")}
     assert (late.outcome, late.stage) == ("error", "reference")
     assert late.signature.startswith("upstream-cpu: error at compile: ")
+
+
+@pytest.mark.parametrize(
+    ("name", "certain"), [("ConvertTorchToLinalg", True), ("SerializeAllExecutablesPass", False)]
+)
+def test_a_cached_error_is_believed_only_from_a_pass_that_needs_nothing_of_the_machine(name, certain):
+    log = f"module.mlir:1:1: error: it failed\n// -----// IR Dump After {name} Failed //----- //"
+    assert get_config("native-cpu").backend.failure_from(log).certain == certain

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from harness.lowering import Profile
 
 FRONTENDS = ("native", "upstream", "torch-mlir-linalg", "torch-mlir-tosa", "torch-mlir-stablehlo")
+_USES_THE_MACHINE = re.compile("Serialize|Link|Jit|Dump|Parameter|Substitute|Preprocess|Tuning|Transform")
 
 
 @dataclass
@@ -198,7 +200,10 @@ class MlirBackend(Backend):
     def failure_from(self, diagnostics: str) -> Failure:
         from harness.backends.mlir.diagnostics import compile_failure
 
-        return compile_failure(diagnostics)
+        failure = compile_failure(diagnostics)
+        name = failure.fault.pass_name
+        failure.certain = bool(name) and not (self.compiler or _USES_THE_MACHINE.search(name))
+        return failure
 
     def write_artifacts(
         self, imported: Module, folder: Path, inputs: Sequence[Data] | None, expected: Sequence[Data] | None
