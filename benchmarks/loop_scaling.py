@@ -1,7 +1,7 @@
 """Whether the time of a compiled loop is linear in its number of steps, when it keeps an output of each.
 
-Each model runs N steps and then 8 N. A ratio near 8 is linear, and copying the outputs at every step gives
-up to 64. Run it from the repository's root: python benchmarks/loop_scaling.py
+Each model runs N steps and then 10 N. A ratio near 10 is linear, and copying the outputs at every step gives
+up to 100. Run it from the repository's root: python benchmarks/loop_scaling.py
 """
 
 import sys
@@ -16,7 +16,7 @@ from harness.lowering import lower_onnx
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from lowering.support import compile_lowered, floats, parse
 
-STEPS, FACTOR, WIDTH = 250, 8, 2048
+STEPS, FACTOR, WIDTH = 250, 10, 2048
 
 LOOP = """g (int64 n, bool go, float[{width}] x) => (float[?] y, float[?,?] all) {{
     y, all = Loop(n, go, x) <body = b (int64 i, bool c, float[?] s) => (bool d, float[?] t, float[?] u) {{
