@@ -1,8 +1,8 @@
 """Plants small faults in the ONNX rules, one at a time, and counts how many the cases catch.
 
-The cases that hold the op are tried in turn: those of `--smoke`, the rest of the node suite, the other suites,
-and the op's own among 1,500 generated cases. A fault is caught if a case that passes without it fails with it.
-Only cases whose MLIR it changes are compiled.
+The cases that hold the op are tried in turn: those of `--smoke`, the rest of the node suite, the other
+suites, and the op's own among 1,500 generated cases. A fault is caught if a case that passes without it fails
+with it. Only cases whose MLIR it changes are compiled.
 """
 
 from __future__ import annotations
