@@ -16,6 +16,7 @@ WORKAROUNDS: dict[str, str] = {
     "column-slices": "a slice with gaps along its last axis does not compile where it is indexed",
     "partial-reads": "a tensor with two uses is computed only where one of them, such as a stride, reads it",
     "single-window": "a lone window that leaves the end of its axis unused does not compile",
+    "complex-constants": "a complex128 constant crashes the compiler",
     "uniform-matmul": "a matrix of one value times a transposed one does not compile",
     "long-sums": "f32 sums are added in order, so their error grows with their length",
     "safe-divisor": "an integer division by zero kills the process",

@@ -39,18 +39,23 @@ class TensorSlot:
 
 @dataclass(frozen=True)
 class SequenceSlot:
-    dtype: DType
+    dtype: DType | None  # None for strings
+
+    @property
+    def _elements(self) -> TensorSlot | StringSlot:
+        return StringSlot() if self.dtype is None else TensorSlot(self.dtype)
 
     def pack(self, value: Any) -> list[np.ndarray]:
         items = [np.asarray(item) for item in value or ()]
         shapes = np.full((len(items), MAX_RANK), -1, np.int64)
         for row, item in zip(shapes, items, strict=True):
             row[: item.ndim] = item.shape
-        elements = np.concatenate([item.ravel() for item in items] or [np.zeros(0, self.dtype.numpy)])
-        return TensorSlot(self.dtype).pack(elements) + TensorSlot(int64).pack(shapes)
+        nothing = np.zeros(0, object if self.dtype is None else self.dtype.numpy)
+        elements = np.concatenate([item.ravel() for item in items] or [nothing])
+        return self._elements.pack(elements) + TensorSlot(int64).pack(shapes)
 
     def unpack(self, arrays: Iterator[np.ndarray]) -> Any:
-        elements = TensorSlot(self.dtype).unpack(arrays)
+        elements = self._elements.unpack(arrays)
         shapes = [tuple(row[row >= 0]) for row in np.asarray(next(arrays))]
         parts = np.split(elements, np.cumsum([math.prod(shape) for shape in shapes], dtype=int))
         if parts.pop().size:

@@ -20,3 +20,10 @@ def test_sorting_a_column_does_not_compile_without_the_workaround():
     profile = Profile.named("default", without=["column-slices"])
     with pytest.raises(RuntimeError):
         run_core(lambda x: [argsort(x[:, 9])], X, profile=profile)
+
+
+def test_a_slice_of_a_transpose_is_indexed_and_one_element_of_a_slice_gets_new_axes():
+    def cuts(x, row):
+        return [x.permute([1, 0]).settled()[:1][:, ::-3], (row[1:3][1:][None] * 2).settled()]
+
+    assert_same(run_core(cuts, X, X[0]), [X.T[:1, ::-3], X[:1, 2:3] * 2])

@@ -161,7 +161,7 @@ def test_maps():
         (Call("RegexFullMatch", [WORDS], {"pattern": "[[:alpha:]]"}), "not supported"),
         (Call("RegexFullMatch", [WORDS], {"pattern": "(?i)x"}), "flags"),
         (Call("RegexFullMatch", [WORDS], {"pattern": "(a{999}){999}"}), "10000 states"),
-        (Call("Unique", [WORDS]), "no rule for strings"),
+        (Call("Optional", [WORDS]), "no rule for strings"),
         (Call("Cast", [WORDS], {"to": 1}), "only integers"),
     ],
 )

@@ -1,9 +1,12 @@
 """Workarounds in kernels and control flow: each case is right with one, and shows IREE's fault without."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from lowering.support import assert_same, compile_lowered, floats, lower_core, run_core
 
+from harness.backends.iree.builds import installed_program
 from harness.cases import discover
 from harness.lowering import Profile, lower_onnx
 from harness.lowering.core.contraction import matmul
@@ -142,3 +145,14 @@ def test_tiled_convolutions():
     tiled = lower_core(convolved, x, w, profile=Profile.named("tiled"))
     assert "linalg.conv" in str(lower_core(convolved, x, w).module) and "linalg.conv" not in str(tiled.module)
     assert_same(compile_lowered(tiled, flags=["--iree-opt-data-tiling=true"])(x, w), [expected])
+
+
+def test_complex_constants():
+    values = np.complex128([1 + 2j, 3 - 4j])
+    assert_same(run_core(lambda _: [constant(values)], floats(1)), [values])
+    plain = lower_core(lambda _: [constant(values)], floats(1), profile=Profile.named("plain"))
+    flags = ["--iree-hal-target-backends=llvm-cpu", "--iree-input-demote-f64-to-f32=false"]
+    done = subprocess.run(
+        [installed_program(), *flags, "-"], input=str(plain.module).encode(), capture_output=True
+    )
+    assert done.returncode and b"getStorageSize" in done.stderr

@@ -6,7 +6,7 @@ import copy
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,23 @@ def onnxruntime_session(model: OnnxModel, *, optimised: bool) -> Any:
     return onnxruntime.InferenceSession(serialised, options, providers=["CPUExecutionProvider"])
 
 
+def onnx_evaluator(proto: onnx.ModelProto) -> Any:
+    """`onnx.reference`, kept from computing with a float attribute in float32 where the node is float64."""
+    from onnx.reference import ReferenceEvaluator
+
+    def widening(node: Any, run: Callable[..., Any], *inputs: Any, **keywords: Any) -> Any:
+        if inputs and isinstance(inputs[0], np.ndarray) and inputs[0].dtype == np.float64:
+            for name in node.attributes_names_:
+                if isinstance(value := getattr(node, name), np.float32):
+                    setattr(node, name, np.float64(value))
+        return run(*inputs, **keywords)
+
+    evaluator = ReferenceEvaluator(proto)
+    for node in evaluator.rt_nodes_:
+        node.run = partial(widening, node, node.run)
+    return evaluator
+
+
 def rejection_test(model: OnnxModel) -> Callable[[Sequence[Data]], bool]:
     """Tells whether onnxruntime, having loaded the model, refuses to run it on some inputs."""
     engines = _Engines(model, "")
@@ -77,15 +94,13 @@ class _Engines:
 
     @cached_property
     def evaluator(self) -> Any:
-        from onnx.reference import ReferenceEvaluator
-
         proto = self.model.proto
         if fault := evaluator_fault(proto):
             raise RuntimeError(f"not used, as it is known to be wrong on {fault}")
         if self.model.path is not None:
             proto = graphs.copied(proto)
             onnx.load_external_data_for_model(proto, str(self.model.path.parent))
-        return ReferenceEvaluator(proto)
+        return onnx_evaluator(proto)
 
     def _feeds(self, inputs: Sequence[Data]) -> dict[str, Any]:
         return {info.name: to_feed(value, info) for info, value in zip(self.declared, inputs, strict=True)}

@@ -35,8 +35,9 @@ def _replaces(op: str, name: str, *, f32: str | None = None) -> Callable[[Functi
     def decorate(replacement: Function) -> Function:
         def choose(*operands: Tensor) -> Tensor:
             chosen = f32 if f32 is not None and operands[0].dtype == float32 else name
-            replaced = chosen and workaround(chosen) and fold_all(operands) is None
-            return replacement(*operands) if replaced else apply(op, *operands)
+            if not (chosen and workaround(chosen)):
+                return apply(op, *operands)
+            return replacement(*operands) if fold_all(operands) is None else apply(op, *operands).settled()
 
         return on_floats(choose)
 

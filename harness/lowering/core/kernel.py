@@ -54,8 +54,11 @@ def _store(x: Tensor) -> ir.Value:
     builder = current()
     if 0 in x.shape:
         return builder.empty(x.shape, x.dtype)
-    if isinstance(x.node, Constant) and x.node.array.dtype != object:
-        return builder.dense(x.node.array, x.dtype)
+    if isinstance(x.node, Constant) and (array := x.node.array).dtype != object:
+        if array.dtype != np.complex128 or not workaround("complex-constants"):
+            return builder.dense(array, x.dtype)
+        parts = tuple(type(x)(Constant(part), x.shape, x.dtype.real) for part in (array.real, array.imag))
+        x = type(x)(Pointwise("complex", parts), x.shape, x.dtype)
     return store_together([x])[0]
 
 

@@ -13,7 +13,17 @@ from harness.lowering.core import folding
 from harness.lowering.core.builder import current, i64_attribute, segments, static_sizes, workaround
 from harness.lowering.core.control import in_step
 from harness.lowering.core.creation import as_tensor, full, grid
-from harness.lowering.core.dims import Dim, bounds, clamp, is_static, nonnegative, same_dim, select, smax
+from harness.lowering.core.dims import (
+    Dim,
+    bounds,
+    clamp,
+    is_static,
+    nonnegative,
+    product,
+    same_dim,
+    select,
+    smax,
+)
 from harness.lowering.core.elementwise import minimum, result_type, where
 from harness.lowering.core.indexing import take
 from harness.lowering.core.layout import distinct_axes, squeeze, unsqueeze, with_shape
@@ -72,7 +82,8 @@ def extract(
         cuts = (slice(start, None, step) for start, step in zip(starts, steps, strict=True))
         block = array[tuple(cuts)][tuple(map(slice, sizes))]
         return Tensor(Constant(folding.normalise(block, x)), sizes, x.dtype)
-    if any(step != 1 for step in steps):
+    # IREE cannot give new axes to one element of a slice.
+    if any(step != 1 for step in steps) or (product(sizes) == 1 and has_direct_form(x)):
         points = zip(grid(sizes), starts, steps, strict=True)
         return take(x, *(i if (start, step) == (0, 1) else i * step + start for i, start, step in points))
     builder = current()
@@ -84,9 +95,11 @@ def extract(
 
 
 def _direct_form(x: Tensor, starts: Sequence[Dim], sizes: Sequence[Dim]) -> Tensor | None:
-    """A column as reads of `x` itself: IREE cannot gather from a slice whose neighbours lie apart."""
-    innermost = next((size for size, dim in zip(sizes[::-1], x.shape[::-1], strict=True) if dim != 1), 1)
-    if not ((innermost == 1 or has_direct_form(x)) and workaround("column-slices")):
+    """The slice as reads of `x` itself: IREE cannot gather from one whose neighbours lie apart.
+
+    That may be any slice, as IREE moves one through a transpose.
+    """
+    if not workaround("column-slices"):
         return None
     points = zip(grid(sizes), starts, strict=True)
     return take(x.settled(), *(i if start == 0 else i + start for i, start in points))

@@ -12,7 +12,7 @@ from iree.compiler import ir
 
 from harness.lowering.core import kernel
 from harness.lowering.core.builder import DYNAMIC, current
-from harness.lowering.core.control import IN_PLACE
+from harness.lowering.core.control import IN_PLACE, opaque
 from harness.lowering.core.creation import full
 from harness.lowering.core.dims import Dim, is_static, less, nonnegative, product
 from harness.lowering.core.dtypes import DType
@@ -51,7 +51,7 @@ def _with_room(stack: Tensor, needed: Dim, room: Dim) -> Tensor:
     type_ = ir.RankedTensorType.get([DYNAMIC], builder.element(stack.dtype))
     is_full, value = builder.flag(less(stack.size, needed)), stack.value
     with builder.inside(builder.scope.child()) as grow:
-        more = full([nonnegative(room - stack.size)], 0, stack.dtype)
+        more = full([nonnegative(opaque(room) - stack.size)], 0, stack.dtype)
         grow.create("scf.yield", [kernel.cast(concat([stack, more]).value, type_)])
     with builder.inside(builder.scope.child()) as keep:
         keep.create("scf.yield", [kernel.cast(value, type_)])

@@ -113,7 +113,7 @@ def sample(image: Tensor, points: Sequence[Tensor], sampler: Sampler) -> Tensor:
     """
     stencil = _stencil(points, image.shape[2:], sampler)
     if sampler.kind is None:
-        return _around(image, stencil.position.settled(), lambda values: values)[..., 0]
+        return _around(image, stencil.position.settled(), lambda values: values)[..., 0].to(image.dtype)
     position, weight = together(stencil.position, stencil.weight)
     terms = _around(image, position, lambda values: values.to(weight_type(image)) * weight[:, None])
     return narrowed(reduce_sum(terms, -1), image.dtype)

@@ -18,7 +18,14 @@ from harness.lowering.errors import NeedsShapes, Refuse
 from harness.lowering.lowered import Entry
 from harness.lowering.onnx import protos
 from harness.lowering.onnx.strings import Elements, Map, Strings
-from harness.lowering.onnx.values import Optional, PackedSequence, TensorList, Value
+from harness.lowering.onnx.values import (
+    NeverOptional,
+    Optional,
+    PackedSequence,
+    StringSequence,
+    TensorList,
+    Value,
+)
 from harness.lowering.signature import (
     MAX_RANK,
     MapSlot,
@@ -47,12 +54,15 @@ def argument(entry: Entry, type_: onnx.TypeProto, given: Any = None, *, speciali
             return Map(*(_elements(entry, [length], code) for code in codes))
         case "sequence_type" if type_.sequence_type.elem_type.HasField("tensor_type"):
             item = type_.sequence_type.elem_type
-            if given:
+            if given and item.tensor_type.elem_type != onnx.TensorProto.STRING:
                 return _known_sequence(entry, item.tensor_type.elem_type, given)
             shape = protos.declared_shape(item)
             form = None if shape is None else tuple(dim if isinstance(dim, int) else None for dim in shape)
-            elements = entry.argument([None], protos.dtype_of(item.tensor_type.elem_type))
-            return PackedSequence(elements, entry.argument([None, MAX_RANK], int64), frozenset([form]))
+            elements = _elements(entry, [None], item.tensor_type.elem_type)
+            shapes, forms = entry.argument([None, MAX_RANK], int64), frozenset([form])
+            if isinstance(elements, Strings):
+                return StringSequence(elements.table, PackedSequence(elements.index, shapes, forms))
+            return PackedSequence(elements, shapes, forms)
         case "optional_type":
             # Sizes that are tied to those of other inputs cannot hold for the stand-in of an absent value.
             inner = onnx.TypeProto()
@@ -62,9 +72,9 @@ def argument(entry: Entry, type_: onnx.TypeProto, given: Any = None, *, speciali
             if specialised and given is None and inner.HasField("tensor_type"):
                 inner.tensor_type.shape.SetInParent()  # it is absent, so any rank will do
             present, content = entry.argument([], bool_), argument(entry, inner, given)
-            if not isinstance(content, Optional | Strings | Map):
+            if not isinstance(content, NeverOptional):
                 return Optional(present, content)
-    raise Refuse("only tensors, maps, and sequences and optionals of numeric tensors are supported")
+    raise Refuse("only tensors, maps, sequences of tensors, and optionals of numbers are supported")
 
 
 def _known_sequence(entry: Entry, code: int, shapes: Sequence[Sequence[int]]) -> TensorList:
@@ -97,4 +107,4 @@ def slot_of(value: Value) -> Slot:
         content = slot_of(value.content)
         assert isinstance(content, TensorSlot | SequenceSlot)
         return OptionalSlot(content)
-    return SequenceSlot(value.dtype)
+    return SequenceSlot(None if isinstance(value, StringSequence) else value.dtype)

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+from harness.lowering.core.control import opaque
 from harness.lowering.core.creation import as_tensor, full, vector
-from harness.lowering.core.dims import Dim, nonnegative, product
+from harness.lowering.core.dims import Dim, is_static, nonnegative, product
 from harness.lowering.core.dtypes import DType, bool_, int64
 from harness.lowering.core.elementwise import where
 from harness.lowering.core.layout import flatten
@@ -70,9 +71,14 @@ class PackedSequence:
         return nonnegative(reduce_sum(where(sizes.iota(0) < position, sizes, 0)).item())
 
     def between(self, start: Dim, stop: Dim) -> PackedSequence:
-        first = self.offset(start)
-        elements = narrow(self.elements, 0, first, nonnegative(self.offset(stop) - first))
-        return PackedSequence(elements, narrow(self.shapes, 0, start, nonnegative(stop - start)), self.forms)
+        def part(x: Tensor, first: Dim, end: Dim) -> Tensor:
+            # IREE cannot join two parts whose run-time sizes it finds to add up to a constant.
+            return narrow(
+                x, 0, first, nonnegative(end - first if is_static(first, end) else opaque(end - first))
+            )
+
+        elements = part(self.elements, self.offset(start), self.offset(stop))
+        return PackedSequence(elements, part(self.shapes, start, stop), self.forms)
 
     def at(self, position: Dim, declared_rank: int | None = None) -> Tensor:
         forms = [form for form in self.forms if form is not None]
@@ -99,8 +105,23 @@ class Optional:
     content: Tensor | AnySequence  # a stand-in of the right type where nothing is present
 
 
+@dataclass(frozen=True, eq=False)
+class StringSequence:
+    """A sequence of string tensors, as indices into one table. See `Strings`."""
+
+    table: Tensor
+    index: AnySequence
+
+    def shifted(self, rows: Tensor) -> AnySequence:
+        """Its indices into a table that has so many other rows first."""
+        if isinstance(self.index, TensorList):
+            return TensorList(tuple(x + rows for x in self.index.items), int64)
+        return replace(self.index, elements=self.index.elements + rows)
+
+
 AnySequence: TypeAlias = TensorList | PackedSequence
-Value: TypeAlias = Tensor | TensorList | PackedSequence | Optional | Strings | Map
+Value: TypeAlias = Tensor | TensorList | PackedSequence | Optional | Strings | StringSequence | Map
+NeverOptional: TypeAlias = Optional | Strings | StringSequence | Map
 
 
 def settled(value: Value) -> Value:
@@ -123,7 +144,7 @@ def carried(value: Value) -> Value:
 
 def conform(value: Value, like: Value) -> Value:
     """Wraps or unwraps an optional, as a loop may take an optional and hand on its content."""
-    if isinstance(like, Optional) and not isinstance(value, Optional | Strings | Map):
+    if isinstance(like, Optional) and not isinstance(value, NeverOptional):
         return Optional(as_tensor(True, bool_), value)
     return value.content if isinstance(value, Optional) and not isinstance(like, Optional) else value
 
@@ -140,6 +161,9 @@ def tensors_of(values: Sequence[Value]) -> list[Tensor]:
                 tensors += [present, *tensors_of([content])]
             case Strings():
                 tensors.append(value.bytes())
+            case StringSequence(table, index):
+                packed = index.packed()
+                tensors += [Strings(table, packed.elements).bytes(), packed.shapes]
             case Map(keys, entries):
                 tensors += tensors_of([keys, entries])
     return tensors
@@ -152,12 +176,12 @@ def rebuild(like: Value, tensors: Iterator[Tensor]) -> Value:
             return PackedSequence(next(tensors), next(tensors), forms)
         case Optional(_, content):
             present, inner = next(tensors), rebuild(content, tensors)
-            assert not isinstance(inner, Optional | Strings | Map)
+            assert not isinstance(inner, NeverOptional)
             return Optional(present, inner)
         case Strings():
             return Strings.of_bytes(next(tensors))
-        case Map():
-            raise Refuse("a map cannot come out of a branch or a loop")
+        case Map() | StringSequence():
+            raise Refuse("a map or a sequence of strings cannot come out of a branch or a loop")
     return next(tensors)
 
 
@@ -167,7 +191,7 @@ def admit(like: Value, other: Value) -> Value:
         raise Malformed("one value is of two kinds (tensor, sequence, optional)")
     if isinstance(like, Optional) and isinstance(other, Optional):
         content = admit(like.content, other.content)
-        assert not isinstance(content, Optional | Strings | Map)
+        assert not isinstance(content, NeverOptional)
         return like if content is like.content else Optional(like.present, content)
     if (
         isinstance(like, PackedSequence)

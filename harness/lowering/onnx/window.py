@@ -36,6 +36,25 @@ def read_window(
     ]
 
 
+def pool_window(
+    lengths: Sequence[Dim],
+    sizes: Ints,
+    strides: Ints,
+    dilations: Ints,
+    pads: Ints,
+    auto_pad: str,
+    ceil_mode: int,
+) -> list[Slide]:
+    """Where SAME leaves part of an axis unused, onnxruntime's pools share that part between both ends."""
+    window = read_window(lengths, sizes, strides, dilations, pads, auto_pad, ceil_mode)
+    for axis, (slide, length) in enumerate(zip(window, lengths, strict=True)):
+        if auto_pad.startswith("SAME") and slide.stride > int(slide.span) + 1:
+            unused = length - slide.covered(ceildiv(length, slide.stride))
+            shift = smax(unused - (auto_pad == "SAME_LOWER"), 0) // 2
+            window[axis] = slide.padded(slide.before - shift, slide.after)
+    return window
+
+
 def centred(slide: Slide, total: Dim, auto_pad: str) -> Slide:
     """Shares `total` padding between both ends. SAME_UPPER puts an odd element at the end."""
     half = total // 2

@@ -12,14 +12,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx
 from onnx import helper
-from onnx.reference import ReferenceEvaluator
 
 from harness.cases.generated.onnx.numbers import as_real, kind_of, name_of
 from harness.core.case import Data, Tolerance
 from harness.core.compare import compare
 from harness.formats.onnx import graphs, schemas
 from harness.formats.onnx.model import OnnxModel
-from harness.formats.onnx.references import evaluator_fault, references
+from harness.formats.onnx.references import evaluator_fault, onnx_evaluator, references
 from harness.formats.onnx.values import numpy_dtype, to_data
 
 RUNTIME, EVALUATOR = "onnxruntime", "onnx.reference"
@@ -109,14 +108,14 @@ def _evaluated(
     for convert in [True] if old and faulty else [False, True][: 1 + old]:
         try:
             newer = onnx.version_converter.convert_version(model, _NEWER_OPSET) if convert else model
-            run = partial(_evaluate, ReferenceEvaluator(newer))
+            run = partial(_evaluate, onnx_evaluator(newer))
             return run, run(feeds), not (convert or faulty)
         except Exception as error:  # each op has errors of its own
             errors.append(error)
     raise Rejected(f"{EVALUATOR} fails") from ExceptionGroup("", errors)
 
 
-def _evaluate(evaluator: ReferenceEvaluator, feeds: Feeds) -> list[Data]:
+def _evaluate(evaluator: Any, feeds: Feeds) -> list[Data]:
     """On copies, as some of its ops write in place."""
     return list(map(to_data, evaluator.run(None, copy.deepcopy(dict(feeds)))))
 

@@ -15,7 +15,7 @@ from harness.lowering.core.powers import power
 from harness.lowering.core.reduction import mean, reduce_max, reduce_sum
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.onnx.registry import Node, rule
-from harness.lowering.onnx.window import Ints, read_window
+from harness.lowering.onnx.window import Ints, pool_window
 
 
 @rule("AveragePool")
@@ -30,7 +30,7 @@ def average_pool(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Tensor:
-    window = read_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    window = pool_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     return pooling.average_pool(x, window, with_padding=bool(count_include_pad))
 
 
@@ -48,7 +48,7 @@ def max_pool(
     node: Node,
 ) -> list[Tensor | None]:
     lengths = x.shape[2:]
-    window = read_window(lengths, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    window = pool_window(lengths, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     if not node.wants(1):
         return [pooling.max_pool(x, window), None]
     values, indices = pooling.max_pool_with_indices(x, window)
@@ -74,7 +74,7 @@ def lp_pool(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Tensor:
-    window = read_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    window = pool_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     return _norm(x, p, lambda terms: pooling.sum_pool(terms, window))
 
 
@@ -103,7 +103,7 @@ def max_unpool(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Tensor:
-    window = read_window(x.shape[2:], kernel_shape, strides, (), pads)
+    window = pool_window(x.shape[2:], kernel_shape, strides, (), pads)
     shape = [*x.shape[:2], *(slide.covered(size) for slide, size in zip(window, x.shape[2:], strict=True))]
     if output_shape is not None:
         shape = with_shape(output_shape, [x.rank]).dims()

@@ -21,7 +21,16 @@ from harness.lowering.onnx.graph import Subgraph
 from harness.lowering.onnx.joining import concatenate
 from harness.lowering.onnx.protos import declared_shape, dtype_of
 from harness.lowering.onnx.registry import Node, rule
-from harness.lowering.onnx.values import AnySequence, Optional, PackedSequence, TensorList, Value, join
+from harness.lowering.onnx.strings import Strings
+from harness.lowering.onnx.values import (
+    AnySequence,
+    Optional,
+    PackedSequence,
+    StringSequence,
+    TensorList,
+    Value,
+    join,
+)
 
 
 def _position(position: Tensor, length: Dim, places: Dim) -> Dim:
@@ -66,7 +75,9 @@ def _collect(count: Dim, dtypes: Sequence[DType], make: Callable[[Dim], Sequence
 
 
 @rule("SequenceEmpty")
-def sequence_empty(*, dtype: int = onnx.TensorProto.FLOAT) -> TensorList:
+def sequence_empty(*, dtype: int = onnx.TensorProto.FLOAT) -> TensorList | StringSequence:
+    if dtype == onnx.TensorProto.STRING:
+        return StringSequence(Strings.constant("").table, TensorList((), int64))
     return TensorList((), dtype_of(dtype))
 
 
@@ -157,9 +168,8 @@ def optional(x: Tensor | AnySequence | None = None, *, type: onnx.TypeProto | No
     if type is None:
         raise Malformed("it needs an input or a type")
     if type.HasField("sequence_type"):
-        return Optional(
-            as_tensor(False), sequence_empty(dtype=type.sequence_type.elem_type.tensor_type.elem_type)
-        )
+        dtype = dtype_of(type.sequence_type.elem_type.tensor_type.elem_type)
+        return Optional(as_tensor(False), TensorList((), dtype))
     shape = [dim if isinstance(dim, int) else 1 for dim in declared_shape(type) or ()]
     return Optional(as_tensor(False), full(shape, 0, dtype_of(type.tensor_type.elem_type)))
 

@@ -14,7 +14,7 @@ from harness.lowering.core.creation import as_tensor, constant, grid
 from harness.lowering.core.dims import Dim, smax
 from harness.lowering.core.dtypes import int32, int64, uint64
 from harness.lowering.core.elementwise import maximum, minimum, remainder, where
-from harness.lowering.core.indexing import take
+from harness.lowering.core.indexing import index_select, take
 from harness.lowering.core.layout import broadcast, flatten
 from harness.lowering.core.ordering import search_sorted, true_positions
 from harness.lowering.core.reduction import reduce_max, reduce_sum
@@ -23,6 +23,7 @@ from harness.lowering.errors import Malformed, Refuse
 from harness.lowering.onnx.automata import automaton_of
 from harness.lowering.onnx.protos import dtype_of
 from harness.lowering.onnx.registry import rule
+from harness.lowering.onnx.rules.selection import unique
 from harness.lowering.onnx.string_dispatch import STRINGS
 from harness.lowering.onnx.strings import Elements, Strings, find, pick, same_strings, table_of
 
@@ -54,6 +55,14 @@ def _nth(flags: Tensor, count: Dim) -> Tensor:
 def equal(a: Strings, b: Strings) -> Tensor:
     _strings(a, b)
     return same_strings(a, b)
+
+
+@rule("Unique", domain=STRINGS)
+def unique_strings(x: Strings, *, axis: int | None = None, sorted: int = 1) -> list[Elements]:
+    """The bytes of a string sort as the string does."""
+    index, axis = (flatten(x.index), 0) if axis is None else (x.index, x.index.axis(axis))
+    _, firsts, inverse, counts = unique(Strings(x.table, index).bytes(), axis=axis, sorted=sorted)
+    return [Strings(x.table, index_select(index, firsts, axis)), firsts, inverse, counts]
 
 
 @rule("StringConcat")
