@@ -48,7 +48,7 @@ def per_module(function: Callable[..., T]) -> Callable[..., T]:
         made, key = _current.get().made, (function, arguments)
         if (value := made.get(key)) is None:
             value = made[key] = function(*arguments)
-        return value  # type: ignore[no-any-return]
+        return value
 
     return remembering
 

@@ -187,7 +187,7 @@ def is_static(*dims: Dim) -> bool:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    return math.prod(dims)  # type: ignore[type-var]
+    return math.prod(dims)
 
 
 def _divide_terms(a: Dim, monomial: Monomial, coefficient: int) -> tuple[Dim, Dim]:

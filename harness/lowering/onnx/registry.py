@@ -56,7 +56,7 @@ class Node:
 class Rule:
     function: Callable[..., Any]
     opsets: range
-    _valid_forms: set[tuple[bool | str, ...]] = field(default_factory=set, compare=False)
+    _valid_forms: set[tuple[object, ...]] = field(default_factory=set, compare=False)
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature:

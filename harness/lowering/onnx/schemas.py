@@ -12,7 +12,7 @@ from harness.lowering.errors import Refuse
 from harness.lowering.onnx import protos
 from harness.lowering.onnx.strings import Map, Strings
 from harness.lowering.onnx.support import find_schema
-from harness.lowering.onnx.values import Optional, Value
+from harness.lowering.onnx.values import Optional, StringSequence, Value
 
 
 def standard_body(
@@ -76,7 +76,7 @@ def _as_called(
 def _type_of(value: Value | None) -> onnx.TypeProto:
     if value is None:
         return onnx.TypeProto()
-    if isinstance(value, Strings | Map):
+    if isinstance(value, Strings | StringSequence | Map):
         raise Refuse("it has no rule for strings or maps")
     if isinstance(value, Optional):
         return onnx.helper.make_optional_type_proto(_type_of(value.content))

@@ -15,7 +15,7 @@ from harness.lowering.core.powers import power
 from harness.lowering.core.reduction import mean, reduce_max, reduce_sum
 from harness.lowering.core.tensor import Tensor
 from harness.lowering.onnx.registry import Node, rule
-from harness.lowering.onnx.window import Ints, pool_window
+from harness.lowering.onnx.window import Ints, pool_window, read_window
 
 
 @rule("AveragePool")
@@ -103,7 +103,7 @@ def max_unpool(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Tensor:
-    window = pool_window(x.shape[2:], kernel_shape, strides, (), pads)
+    window = read_window(x.shape[2:], kernel_shape, strides, (), pads)
     shape = [*x.shape[:2], *(slide.covered(size) for slide, size in zip(window, x.shape[2:], strict=True))]
     if output_shape is not None:
         shape = with_shape(output_shape, [x.rank]).dims()
