@@ -28,6 +28,15 @@ def test_products_of_bytes_do_not_saturate():
     np.testing.assert_array_equal(found[0, :, 0, 0], sums)
 
 
+def test_training_batch_normalization_leaves_its_inputs_alone():
+    subject = onnx_subject("""(float[4,2] x, float[2] s) => (float[4,2] y, float[2] same) {
+        t = Abs(s)  y, mean, variance = BatchNormalization<training_mode=1>(x, s, s, s, t)
+        same = Sum(s, t, mean, mean, mean) }""")
+    x, s = np.float32([[1, 2]] * 4), np.float32([1, 3])
+    expected = 2 * s + 3 * (0.9 * s + 0.1 * x[0])
+    np.testing.assert_allclose(subject.references[0].run([x, s.copy()])[1], expected, rtol=1e-6)
+
+
 def nbits_product(subject, a):
     packed, scales = weights_of(subject)
     levels = np.stack([packed & 15, packed >> 4], -1).reshape(6, 3, 32).astype(np.float32) - 8

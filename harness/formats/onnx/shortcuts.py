@@ -29,9 +29,10 @@ def without_shortcuts(model: onnx.ModelProto) -> onnx.ModelProto:
 
     On CPUs without VNNI, a product of signed and unsigned bytes saturates at 16 bits. With 128 added to the
     signed factor and to its zero point, both are unsigned and the result is the same. `accuracy_level` lets
-    `MatMulNBits` quantise its input.
+    `MatMulNBits` quantise its input. A training `BatchNormalization` writes over its running statistics,
+    which other nodes may read, so it gets copies.
     """
-    if not any(graphs.op_name(node) in (*_PRODUCTS, _NBITS) for node in graphs.all_nodes(model)):
+    if not any(graphs.op_name(n) in (*_PRODUCTS, _NBITS) or _trains(n) for n in graphs.all_nodes(model)):
         return model
     model = onnx.inliner.inline_local_functions(model) if model.functions else graphs.copied(model)
     if not any(opset.domain in ("", "ai.onnx") for opset in model.opset_import):
@@ -50,6 +51,10 @@ def without_shortcuts(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
+def _trains(node: onnx.NodeProto) -> bool:
+    return graphs.op_name(node) == "BatchNormalization" and len(node.output) > 1
+
+
 def _rewritten(node: onnx.NodeProto, types: dict[str, int], names: Iterator[str]) -> Iterator[onnx.NodeProto]:
     def make(op: str, *inputs: str, **attributes: object) -> str:
         added.append(helper.make_node(op, inputs, [next(names)], **attributes))  # type: ignore[arg-type]
@@ -62,6 +67,8 @@ def _rewritten(node: onnx.NodeProto, types: dict[str, int], names: Iterator[str]
     if graphs.op_name(node) == _NBITS:
         for level in (each for each in node.attribute if each.name == "accuracy_level"):
             level.i = 0
+    if _trains(node):
+        node.input[3:5] = [make("Concat", name, axis=0) for name in node.input[3:5]]
     factors = _PRODUCTS.get(graphs.op_name(node), ())
     inputs = dict(enumerate(node.input))
     signed = [pair for pair in factors if TensorProto.INT8 in (types.get(inputs.get(at, "")) for at in pair)]
