@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
-from lowering.support import assert_same, check, compile_lowered, floats, ints, parse
+from lowering.support import assert_same, check, compile_lowered, floats, ints, parse, run_core
 
 from harness.formats.onnx.references import onnx_evaluator
 from harness.lowering import lower_onnx
+from harness.lowering.core.creation import constant
+from harness.lowering.core.reduction import reduce_sum
 
 
 def run(graph, *inputs, opset=21):
@@ -80,3 +82,11 @@ def test_the_reference_keeps_float64_beside_a_float_attribute():
     weights = np.exp(0.75 * k.ravel())
     [y] = onnx_evaluator(parse(graph, 23)).run(None, {"q": q, "k": k})
     assert y.item() == pytest.approx(weights @ k.ravel() / weights.sum(), rel=1e-14)
+
+
+def test_a_folded_sum_is_one_operand_of_the_kernel_that_reads_it():
+    def biased(x):
+        return [x + reduce_sum(constant(terms), 0)]
+
+    x, terms = floats(300, 4), floats(40, 4)
+    assert_same(run_core(biased, x), [x + terms.sum(0)])

@@ -63,6 +63,7 @@ def reduce(
         for point in np.ndindex(*map(int, sizes)) if steps != 0 else ():
             key = tuple(point[reduced.index(a)] if a in reduced else slice(None) for a in range(len(shape)))
             results = combine(results, [x[key] for x in tensors])
+        results = [x.settled() for x in results] if foldable else results  # or each term is an operand
     elif 0 not in kept:
         results = _reduce(tensors, reduced, initial, combine)
     return [unsqueeze(x, reduced) if keepdims else x for x in results]
