@@ -30,6 +30,7 @@ from harness.xfail import Verdict
 from harness.xfail.known import known_causes
 
 SUITE = "fuzz"
+_TIMEOUT = 40.0  # the cases are small, and one that hangs the compiler would use up a short budget
 _DEFAULT_COUNT = 1500
 _CASES_A_SECOND = 12  # more than a worker gets through
 _SECONDS_TO_REDUCE = 20  # set aside from the budget for each failure, up to half of it
@@ -50,7 +51,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-triage", action="store_true", help="group the failures, and reduce none")
     triage.add_search_options(add)
     run.add_arguments(parser, targets=False)
-    parser.set_defaults(out=Path("reports/fuzz"))
+    parser.set_defaults(out=Path("reports/fuzz"), timeout=_TIMEOUT)
+    [timeout] = (action for action in parser._actions if action.dest == "timeout")
+    timeout.help = f"for each stage of a case (default: {_TIMEOUT:.0f})"
 
 
 def main(args: argparse.Namespace) -> int:
