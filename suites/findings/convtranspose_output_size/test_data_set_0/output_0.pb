@@ -1,0 +1,1 @@
+Bconvtranspose_2Je־

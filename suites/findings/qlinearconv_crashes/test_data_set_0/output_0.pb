@@ -1,0 +1,1 @@
+Bqlinearconv_17J
