@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 # Each has a test that shows the fault when it is switched off, and a row in docs/internals/workarounds.md.
@@ -56,9 +56,9 @@ _PROFILES: dict[str, frozenset[str]] = {
 }
 
 
-def _check(kind: str, name: str, known: Iterable[str]) -> None:
-    known = sorted(known)
+def _check(kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
+        known = sorted(known)
         close = difflib.get_close_matches(name, known, n=1)
         hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
         raise ValueError(f"unknown {kind} {name!r}: {hint}")
