@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -30,12 +31,15 @@ from harness.lowering.errors import NodeError, Refusal, Refuse, Unsupported, bla
 
 _WAY_OUT = "register a rule or a decomposition, see docs/pytorch-lowering.md"
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+_OURS = f"{Path(__file__).parents[2]}{os.sep}"
 _TORCH = str(Path(torch.__file__).parent)
 
 
 def source_line(node: Node) -> str:
-    """The innermost frame outside PyTorch that made the node."""
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    """The innermost frame outside PyTorch and the harness that made the node."""
+    frames = [
+        each for each in _FRAME.findall(node.meta.get("stack_trace") or "") if not each[0].startswith(_OURS)
+    ]
     own = [frame for frame in frames if not frame[0].startswith((_TORCH, "<"))] or frames
     return f"{own[-1][0]}:{own[-1][1]}" if own else ""
 
