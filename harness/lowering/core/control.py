@@ -11,7 +11,7 @@ from iree.compiler import ir
 from harness.lowering.core import folding, kernel
 from harness.lowering.core.builder import DYNAMIC, Scope, current, workaround
 from harness.lowering.core.creation import as_tensor, full, grid
-from harness.lowering.core.dims import ANY, Dim, Shape, Sym, equal, is_static, less, nonnegative, symbol
+from harness.lowering.core.dims import ANY, Dim, Shape, Sym, is_static, less, nonnegative, symbol
 from harness.lowering.core.dtypes import DType, bool_
 from harness.lowering.core.nodes import (
     Gather,
@@ -107,7 +107,11 @@ def _isolated(x: Tensor, first: bool) -> ir.Value:
     """
     builder, source = current(), x.settled()
     zero, original = _opaque_zero(), source.value
-    always = builder.flag(equal(zero, 0))
+    # A condition of its own, or neighbouring branches are merged, and their copies made together after all.
+    scope, number = builder.scope, len(builder.generations) + 1
+    always = scope.compare(
+        "eq", scope.arith("muli", builder.index(zero), scope.index(number)), scope.index(0)
+    )
     with builder.inside(builder.scope.child()) as taken:
         # Two copies that looked alike would be merged into one block, and IREE's bytecode mixes up the
         # registers when a branch passes both 32- and 64-bit integers.

@@ -97,9 +97,10 @@ def extract(
 def _direct_form(x: Tensor, starts: Sequence[Dim], sizes: Sequence[Dim]) -> Tensor | None:
     """The slice as reads of `x` itself: IREE cannot gather from one whose neighbours lie apart.
 
-    That may be any slice, as IREE moves one through a transpose.
+    That may be so on any axis, as IREE moves a slice through a transpose.
     """
-    if not workaround("column-slices"):
+    thin = any(size == 1 != dim for size, dim in zip(sizes, x.shape, strict=True))
+    if not ((thin or is_static(*x.shape, *sizes) or has_direct_form(x)) and workaround("column-slices")):
         return None
     points = zip(grid(sizes), starts, strict=True)
     return take(x.settled(), *(i if start == 0 else i + start for i, start in points))

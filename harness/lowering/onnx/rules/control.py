@@ -69,7 +69,7 @@ def _iterate(
         return [numbers[0] + 1, more, *open_sizes(outputs)], [*results[:count], *grown]
 
     (steps, _, *sizes), values = while_loop(
-        [0, enter, *(0 for _ in open_sizes(samples))],
+        [0, enter, *(opaque(0) for _ in open_sizes(samples))],
         [*state, *(empty_stack(total, x.shape, x.dtype) for x in samples)],
         lambda numbers: numbers[1] * (1 if limit is None else less(numbers[0], limit)),
         body,
