@@ -123,8 +123,8 @@ def _isolated(x: Tensor, first: bool) -> ir.Value:
 
 
 def _unfoldable_copy(x: Tensor, zero: Dim) -> Tensor:
-    """IREE cannot index a slice with gaps, and mixes up two copies by a select that have dynamic sizes."""
-    if is_static(*x.shape) and not x.dtype.is_complex:
+    """Not by indexing where that can be helped, as IREE cannot index a slice with gaps."""
+    if not x.dtype.is_complex:
         operands = (full(x.shape, less(zero, 1), bool_), x, full(x.shape, 0, x.dtype))
         return Tensor(Pointwise("select", operands), x.shape, x.dtype)
     if x.rank == 0:
