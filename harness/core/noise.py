@@ -121,9 +121,16 @@ class Yardstick:
                 else:
                     return Finding(Verdict.ROUNDING, noise)
         error = from_exact if trusted else from_reference
+        if best is None and self._is_chaos(error, beside):
+            best = Finding(Verdict.INCONCLUSIVE, self._noise(error, 1, with_own=False))
         unexplained = np.zeros_like(self._finite)
         unexplained[self._finite] = error > np.maximum(self._tolerated, self._worst_allowed(widest))
         return best or Finding(Verdict.FAULT, self._noise(error, widest, with_own=False), unexplained)
+
+    def _is_chaos(self, error: np.ndarray, beside: float) -> bool:
+        """Where the noise is as large as the output, a few draws say nothing of each element's own."""
+        within = rms(error) <= self._precision.factor * self._rms and error.max() <= self._worst_allowed(1)
+        return bool(within and self._rms > rms(np.abs(self._exact)) and self._hides_a_fault(1, beside))
 
     def _judge_exact(self) -> Finding:
         """An index or a truth value never passes. But it is no fault where rounding alone changes it."""

@@ -10,6 +10,7 @@ from judging import judged, normal, onnx_subject, op_by_op, reference_of, suite_
 from harness.core.case import DataSet, Reference, Tolerance
 from harness.core.compare import compare
 from harness.core.errors import LoadError
+from harness.core.noise import Verdict, Yardstick
 from harness.core.results import Outcome, Stage, decode_result, encode_result
 from harness.core.rounding import Rounding
 from harness.formats.onnx.model import OnnxModel
@@ -146,3 +147,12 @@ def test_an_export_to_onnx_that_differs_by_rounding_goes_on_to_the_compilers(enc
     next(node for node in wrong.graph.node if node.op_type == "Gelu").op_type = "Relu"
     with pytest.raises(LoadError, match="the ONNX export differs"):
         _check_export(OnnxModel(wrong), subject)
+
+
+def test_an_output_that_is_all_noise_is_inconclusive_wherever_the_error_lies():
+    exact = np.ones(100)
+    actual, drawn = exact.copy(), exact + 1e-3
+    actual[0], drawn[1] = 50, 100
+    yardstick = Yardstick(actual.astype(np.float32), exact.astype(np.float32), exact, None)
+    yardstick.add(drawn, frozenset({"float32"}))
+    assert yardstick.judge(beside=0, only_rounding=False).verdict == Verdict.INCONCLUSIVE
