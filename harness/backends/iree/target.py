@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import mmap
 import platform
 import re
@@ -23,6 +24,7 @@ from harness.backends.mlir.base import FlatFunction, Module, Target
 from harness.core.backend import BatchFailure, Binary, Check
 from harness.core.dtypes import DTYPES, dtype_of, signless_name
 from harness.core.failure import Failure, Outcome
+from harness.core.store import Store
 from harness.formats.mlir import iree_runtime, mlir_files
 
 _KERNEL_NAME = re.compile(rb"_dispatch_(\d+)")
@@ -46,11 +48,13 @@ class IreeTarget(Target):
 
     def check_flags(self) -> None:
         """Raises CannotRun for bad flags. It asks the program, as the library crashes on some values."""
-        if self._in_process:
+        store, key = Store("good-flags-1"), hashlib.sha256(ascii(self._identity).encode()).hexdigest()
+        if self._in_process and not (self._identity and store.read(key)):
             with tempfile.TemporaryDirectory() as scratch, suppress(Failure):
                 (source := Path(scratch, "empty.mlir")).write_text("func.func @main() { return }")
                 program = iree_compiler.Program(self._program, self._flags)
                 program.compile(Step(source, source.with_suffix(".vmfb")))
+                store.write(key, b"good")
 
     def identity(self) -> str:
         return self._identity
