@@ -7,6 +7,8 @@ import pytest
 from harness.cli import main
 from harness.core.results import Outcome, read_run
 
+pytestmark = pytest.mark.usefixtures("rules_of_its_own")
+
 # Each is wrong in one cell only.
 FAULTS = """
 from harness.lowering.onnx import rule

@@ -15,6 +15,8 @@ from harness.core.results import read_run
 from harness.formats.onnx.external_files import external_files
 from harness.runner import Pool, Settings
 
+pytestmark = pytest.mark.usefixtures("rules_of_its_own")
+
 DECODER = """(int64[batch, length] input_ids, int64[batch, total] attention_mask,
               float[batch, 1, past, 32] "past_key_values.0.key")
   => (float[batch, length, 40] logits, float[batch, 1, total, 32] "present.0.key") {

@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from harness.cli import main
 from harness.core.results import Outcome, Stage, read_run
+
+pytestmark = pytest.mark.usefixtures("rules_of_its_own")
 
 ENCODER = "onnx_regressions/verdict/encoder_three_layers_float16"
 RULES = """
