@@ -16,7 +16,7 @@ from harness.lowering import lower_onnx
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from lowering.support import compile_lowered, floats, parse
 
-STEPS, FACTOR, WIDTH = 250, 10, 2048
+STEPS, FACTOR, WIDTH = 2000, 10, 64  # narrow, or the time is that of the system handing out pages
 
 LOOP = """g (int64 n, bool go, float[{width}] x) => (float[?] y, float[?,?] all) {{
     y, all = Loop(n, go, x) <body = b (int64 i, bool c, float[?] s) => (bool d, float[?] t, float[?] u) {{
