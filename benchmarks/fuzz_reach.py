@@ -17,7 +17,7 @@ from harness.core.facets import Facets
 from harness.core.results import Outcome, Result, Stage, read_run
 from harness.formats.onnx import facets
 
-SUITES = ("onnx_node", "onnx_regressions", "onnx_contrib", "onnx_package/pytorch-operator")
+SUITES = ("onnx_node", "onnx_regressions", "onnx_contrib", "findings")
 
 
 def pairs(found: Facets) -> set[tuple[str, str]]:

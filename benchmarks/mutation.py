@@ -31,7 +31,7 @@ from harness.lowering.onnx import registry
 from harness.runner import Pool, Settings, Task
 from harness.runner.smoke import smoke_tasks
 
-SUITES = ("onnx_node", "onnx_regressions", "onnx_package/pytorch-converted", "onnx_package/pytorch-operator")
+SUITES = ("onnx_node", "onnx_regressions", "onnx_contrib", "findings")
 FUZZ_COUNT = 1500
 RANKS = ("--smoke", "the node suite", "all suites", "generated cases")
 
