@@ -121,7 +121,7 @@ class MapSlot:
 
     def pack(self, value: Any) -> list[np.ndarray]:
         """Packs a dict, or a list of its keys and its values."""
-        columns = (value.keys(), value.values()) if isinstance(value, dict) else value
+        columns = (list(value), list(value.values())) if isinstance(value, dict) else value
         arrays = []
         for slot, items in zip((self.keys, self.values), columns, strict=True):
             arrays += slot.pack(
