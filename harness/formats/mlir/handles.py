@@ -28,7 +28,7 @@ class MlirFormat(Format):
         if IREE_FLAGS_FILE in names or TORCH_OPS_FILE in names:
             return True
         # Arrays beside a module may be meant for `--input`, so it takes outputs or the usual name.
-        modules = [name for name in names if name.endswith((*self.suffixes, ".onnx", ".pt2"))]
+        modules = [name for name in names if name.endswith((*self.suffixes, ".onnx", ".onnxtxt", ".pt2"))]
         if len(modules) != 1 or not modules[0].endswith(self.suffixes):
             return False
         return bool(self.stored_outputs(list(names))) or (

@@ -12,7 +12,7 @@ from harness.core.case import Data, DataSet, Subject
 from harness.core.errors import LoadError
 from harness.formats.onnx import graphs
 from harness.formats.onnx.inputs import read_value
-from harness.formats.onnx.layout import holds_data, is_data_set, looks_like_outputs, role_of
+from harness.formats.onnx.layout import SUFFIXES, holds_data, is_data_set, looks_like_outputs, role_of
 from harness.formats.onnx.reading import open_model, read_bytes
 from harness.formats.onnx.values import check_inputs, parse_value, serialize_value
 
@@ -20,7 +20,7 @@ from harness.formats.onnx.values import check_inputs, parse_value, serialize_val
 def read_case_folder(folder: Path) -> Subject:
     """Raises LoadError rather than pass over stored outputs, which might be the ones that differ."""
     entries = _entries(folder)
-    models = [entry for entry in entries if entry.suffix.lower() == ".onnx"]
+    models = [entry for entry in entries if entry.suffix.lower() in SUFFIXES]
     path = models[0] if len(models) == 1 else folder / "model.onnx"  # the model zoo uses other names
     opened = open_model(path)
     model = opened.proto

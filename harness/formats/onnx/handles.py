@@ -14,14 +14,14 @@ from harness.core.facets import Facets, allowed_by
 from harness.core.format import Format
 from harness.core.options import CaseOptions
 from harness.formats.onnx.external_files import external_files
-from harness.formats.onnx.layout import is_data_set, looks_like_outputs, role_of
+from harness.formats.onnx.layout import SUFFIXES, is_data_set, looks_like_outputs, role_of
 from harness.formats.onnx.model import OnnxModel
 
 _NO_CASES = (".data", "_data", ".json", ".md", ".txt", ".npy", ".npz")
 
 
 class OnnxFormat(Format):
-    suffixes = (".onnx",)
+    suffixes = SUFFIXES
     main_file = "model.onnx"
 
     def takes_folder(self, names: Collection[str]) -> bool:

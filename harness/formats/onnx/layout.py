@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+TEXT_SUFFIX = ".onnxtxt"  # ONNX's textual syntax
+SUFFIXES = (".onnx", TEXT_SUFFIX)
 _DATA_SET = re.compile(r"test_data_set_.*|test[-_ ]?data[-_ ]?set[-_ ]?\d*", re.IGNORECASE)
 _VALUE = re.compile(
     r"(?:(input)s?|(?:expected[-_ ]?)?outputs?|expected)[-_ ]?(\d*)\.(?:pb|npy)", re.IGNORECASE

@@ -8,15 +8,23 @@ import re
 from pathlib import Path
 
 import onnx
+import onnx.parser
 from google.protobuf.message import DecodeError
 
 from harness.core.errors import LoadError
+from harness.core.files import read_text
+from harness.core.text import one_line
 from harness.formats.onnx import graphs
 from harness.formats.onnx.external_files import data_folders
+from harness.formats.onnx.layout import TEXT_SUFFIX
 from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.values import LFS_MESSAGE, LFS_POINTER
 
 MOST_NESTING = 31  # protobuf reads messages 100 deep, and a graph in a graph takes three
+_TOO_DEEP = (
+    f"its graphs are nested too deeply; the limit is {MOST_NESTING} levels of If, Loop or Scan, "
+    "which is all that protobuf reads"
+)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -33,6 +41,8 @@ def read_model(path: Path) -> onnx.ModelProto:
 
 def open_model(path: Path) -> OnnxModel:
     """onnx and onnxruntime refuse external data behind a link, so the model gets to name the real files."""
+    if path.suffix.lower() == TEXT_SUFFIX:
+        return OnnxModel(_read_text_model(path))
     proto = read_model(path)
     entries = [
         entry
@@ -50,6 +60,17 @@ def open_model(path: Path) -> OnnxModel:
     return OnnxModel(proto, folder / path.name)
 
 
+def _read_text_model(path: Path) -> onnx.ModelProto:
+    try:
+        model = onnx.parser.parse_model(read_text(path, LoadError))
+    except onnx.parser.ParseError as error:
+        place, *_, cause = error.args[0].decode(errors="replace").splitlines()
+        raise LoadError(f"{path}: is not ONNX text: {one_line(cause, 200)} {place}") from None
+    except DecodeError:
+        raise LoadError(f"{path}: {_TOO_DEEP}") from None
+    return parse_model(model.SerializeToString(), str(path))
+
+
 def parse_model(raw: bytes, where: str, path: Path | None = None) -> onnx.ModelProto:
     if not raw:
         raise LoadError(f"{where}: the file is empty")
@@ -59,10 +80,7 @@ def parse_model(raw: bytes, where: str, path: Path | None = None) -> onnx.ModelP
         model = onnx.ModelProto.FromString(raw)
     except DecodeError as error:
         if re.search("MaxDepth|nesting", str(error)):
-            raise LoadError(
-                f"{where}: its graphs are nested too deeply; the limit is {MOST_NESTING} levels of If, Loop "
-                "or Scan, which is all that protobuf reads"
-            ) from None
+            raise LoadError(f"{where}: {_TOO_DEEP}") from None
         raise LoadError(f"{where}: is cut off (truncated), corrupt or not an ONNX model") from None
     if model.ir_version in (1, 2) and not model.opset_import:  # opsets came with IR version 3
         model.opset_import.add(version=1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -47,11 +48,13 @@ def onnxruntime_session(model: OnnxModel, *, optimised: bool) -> Any:
 
 
 def onnx_evaluator(proto: onnx.ModelProto) -> Any:
-    """`onnx.reference`, kept from computing with a float attribute in float32 where the node is float64."""
+    """`onnx.reference`, kept from computing in float32 where the node is float64."""
     from onnx.reference import ReferenceEvaluator
 
     def widening(node: Any, run: Callable[..., Any], *inputs: Any, **keywords: Any) -> Any:
         if inputs and isinstance(inputs[0], np.ndarray) and inputs[0].dtype == np.float64:
+            if not node.onnx_node.domain and node.op_type in ("Erf", "Gelu"):
+                return (_exact(node.onnx_node, inputs[0]),)
             for name in node.attributes_names_:
                 if isinstance(value := getattr(node, name), np.float32):
                     setattr(node, name, np.float64(value))
@@ -61,6 +64,15 @@ def onnx_evaluator(proto: onnx.ModelProto) -> Any:
     for node in evaluator.rt_nodes_:
         node.run = partial(widening, node, node.run)
     return evaluator
+
+
+def _exact(node: onnx.NodeProto, x: np.ndarray) -> np.ndarray:
+    """The evaluator's own Erf gives float32, and the constants in the body of Gelu are float32."""
+    if node.op_type == "Erf":
+        return np.asarray(np.vectorize(math.erf, otypes="d")(x))
+    if graphs.attribute(node, "approximate") == b"tanh":
+        return np.asarray(x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))))
+    return np.asarray(x / 2 * np.vectorize(math.erfc, otypes="d")(-x / math.sqrt(2)))
 
 
 def rejection_test(model: OnnxModel) -> Callable[[Sequence[Data]], bool]:

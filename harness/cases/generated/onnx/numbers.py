@@ -11,7 +11,7 @@ import numpy as np
 from harness.cases.generated.dice import Dice
 from harness.core.dtypes import BY_NAME
 
-_WORDS = np.array(["", "a", "b", "Ab", "tensor", "two words", "naïve", "a b c"], object)
+_WORDS = np.array(["", "a", "b", "Ab", "tensor", "two words", "naïve", "a b c", "日本\t語", "a😀"], object)
 
 
 class Domain(NamedTuple):

@@ -42,6 +42,18 @@ def _opsets(op: str) -> list[int]:
 
 
 @cache
+def _older_forms(op: str) -> list[int]:
+    """The last opset of each way to write the op that the newest no longer has, as with `axes` an attribute."""
+    last: dict[frozenset[str], int] = {}
+    for opset in _opsets(op):
+        schema = schemas.schema_at(op, opset)
+        assert schema is not None
+        last.setdefault(frozenset(schema.attributes), opset)
+    newest = next(iter(last))
+    return [opset for attributes, opset in last.items() if attributes - newest]
+
+
+@cache
 def dtypes_at(op: str, opset: int) -> list[str]:
     schema = schemas.schema_at(op, opset)
     assert schema is not None
@@ -74,11 +86,13 @@ def _round_of(op: str, seed: int, lap: int, untried: Callable[[str], bool]) -> l
         places = range(lap * len(dtypes), (lap + 1) * len(dtypes))[number::plain]
         names = [in_turn(dtypes, n, (seed, op), lambda name: untried(Facet.DTYPE.of(name))) for n in places]
         found.append(Bundle(op, opsets[0], True, tuple((next(turns), name) for name in names)))
-    dice = Dice(seed, op, lap)
-    for number in range(varied):
-        # Every other one is of the newest version, which has all the attributes.
-        older = in_turn(opsets, (lap * varied + number) // 2, (seed, op, "opset"), lambda n: n != opsets[0])
-        opset = older if (lap * varied + number) % 2 else opsets[0]
+    dice, forms = Dice(seed, op, lap), _older_forms(op)
+    # Every other one is of the newest version, which has all the attributes.
+    versions = [
+        in_turn(opsets, n // 2, (seed, op, "opset"), forms.__contains__) if n % 2 else opsets[0]
+        for n in range(lap * varied, (lap + 1) * varied)
+    ]
+    for opset in [*versions, *(form for form in forms if form not in versions)]:
         allowed = dtypes_at(op, opset)
         usual = [name for name in _USUAL if name in allowed] or allowed
         found.append(

@@ -77,7 +77,7 @@ def attention(
     scores = windowed(scores, offset, left=left_window_size, right=0 if is_causal else right_window_size)
     double = softmax_precision is not None and precision_of(softmax_precision) == float64
     weights = attention_weights(scores.to(float64) if double else scores)[0].to(raw.dtype)
-    y = weighted_values(weights, v).to(q.dtype)
+    y = weighted_values(weights, v if v.dtype == q.dtype else v.widened()).to(q.dtype)
     shown = (raw, capped, scores, weights)[qk_matmul_output_mode]
     return [merge_heads(y) if packed else y, k, v, shown.to(q.dtype)]
 

@@ -69,10 +69,13 @@ def scatter_nd(d: Draw) -> list[Value]:
 @recipe("TensorScatter")
 def tensor_scatter(d: Draw) -> list[Value]:
     x = d.x(3, 4, ANY)
-    length, circular = d.size(1, max(x.shape[-2], 1)), d.choice("mode") == "circular"
-    starts = d.sizes(x.shape[0], 0, x.shape[-2] - (0 if circular else length))
-    update = d.tensor([*x.shape[:-2], length, x.shape[-1]], ANY)
-    return d.call(x, update, write_indices=starts if d.maybe("write_indices") else None, axis=None)
+    axis = d.pick("axis", (None, 1, -1))
+    shape, circular = list(x.shape), d.choice("mode") == "circular"
+    size = shape[axis or -2]
+    length = shape[axis or -2] = d.size(1, max(size, 1))
+    starts = d.sizes(x.shape[0], 0, size - (0 if circular else length))
+    update = d.tensor(shape, ANY)
+    return d.call(x, update, write_indices=starts if d.maybe("write_indices") else None, axis=axis)
 
 
 @recipe("Compress")

@@ -150,7 +150,8 @@ def trilu(d: Draw) -> list[Value]:
 def reverse_sequence(d: Draw) -> list[Value]:
     x, time = d.x(2, domain=ANY), d.pick("time_axis", (0, 1))
     lengths = d.sizes(x.shape[1 - time], 1, x.shape[time])
-    return d.call(x, sequence_lens=lengths, time_axis=time, batch_axis=1 - time)
+    axes = {"time_axis": time, "batch_axis": 1 - time} if time or d.maybe("axes") else {}
+    return d.call(x, sequence_lens=lengths, **axes)
 
 
 @recipe("Shape")

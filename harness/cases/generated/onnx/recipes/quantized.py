@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from onnx import TensorProto
+
 from harness.cases.generated.onnx import numbers
 from harness.cases.generated.onnx.draw import Draw, recipe
 from harness.cases.generated.onnx.graph import Value
@@ -41,6 +43,8 @@ def quantize(d: Draw) -> list[Value]:
             shape = [*x.shape[:axis], math.ceil(x.shape[axis] / 2), *x.shape[axis + 1 :]]
     real = d.dtype if quantising else d.pick("scale", ("float32", "float16")[: 1 + (d.graph.opset >= 19)])
     stored = d.type_of(2, _INTEGERS) if quantising else d.dtype
+    if not quantising and d.has("output_dtype") and d.maybe("output_dtype"):
+        named["output_dtype"] = TensorProto.FLOAT16 if real == "float32" else TensorProto.FLOAT
     scale = _scale(d, shape, real if "float" in real else "float32")
     return d.call(x, scale, _zero(d, stored, shape) if d.pick("zero point", (1, 1, 0)) else None, **named)
 

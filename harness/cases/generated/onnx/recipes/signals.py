@@ -8,7 +8,7 @@ from harness.cases.generated.onnx.draw import Draw, recipe
 from harness.cases.generated.onnx.graph import Value
 from harness.cases.generated.onnx.numbers import ANY, Domain
 
-_PATTERNS = ("a.*", "[A-Z]b|t\\w+", "(a|b)( [bc])*", ".{2,6}", "")
+_PATTERNS = ("a.*", "[A-Z]b|t\\w+", "(a|b)( [bc])*", ".{2,6}", "", "naïve|日本.語|a😀")
 
 
 @recipe("BlackmanWindow HammingWindow HannWindow")
@@ -22,7 +22,10 @@ def dft(d: Draw) -> list[Value]:
     shape = [d.size(1, 2), *d.sizes(d.size(1, 2), 2, 8), 1 if onesided else d.size(1, 2)]
     axis = d.size(1, len(shape) - 2)
     length = shape[axis] + d.size(-1, 2) if d.maybe("dft_length") else None
-    return d.call(d.x_of(shape), dft_length=length, axis=axis, inverse=inverse, onesided=onesided)
+    usual = axis == (1 if d.graph.opset < 20 else len(shape) - 2) and d.maybe("default axis")
+    return d.call(
+        d.x_of(shape), dft_length=length, axis=None if usual else axis, inverse=inverse, onesided=onesided
+    )
 
 
 @recipe("STFT")

@@ -25,7 +25,8 @@ def image(d: Draw, domain: Domain = USUAL, least_rank: int = 3, most_rank: int =
 
 def window(d: Draw, space: Sequence[int]) -> dict[str, Any]:
     """The attributes of a window that fits."""
-    count, padding = len(space), d.pick("auto_pad", ("NOTSET",) * 3 + ("SAME_UPPER", "SAME_LOWER", "VALID"))
+    paddings = ("NOTSET",) * 3 + ("SAME_UPPER", "SAME_LOWER", "VALID") * d.has("auto_pad")
+    count, padding = len(space), d.pick("auto_pad", paddings)
     dilations = d.sizes(count, 1, 2) if d.has("dilations") and d.maybe("dilations") else None
     kernel = [
         d.size(1, max(1, min(3, (size - 1) // step + 1)))
@@ -39,6 +40,13 @@ def window(d: Draw, space: Sequence[int]) -> dict[str, Any]:
         "pads": [d.size(0, size - 1) for size in kernel * 2] if padded else None,
         "auto_pad": None if padding == "NOTSET" else padding,
     }
+
+
+def _positions(space: Sequence[int], window: dict[str, Any]) -> list[int]:
+    """How many places a window with explicit pads takes on each axis."""
+    padded = np.add(space, np.reshape(window["pads"] or [0] * 2 * len(space), (2, -1)).sum(0))
+    reach = np.subtract(window["kernel_shape"], 1) * (window["dilations"] or 1)
+    return [int(count) for count in (padded - reach - 1) // (window["strides"] or 1) + 1]
 
 
 def filters(d: Draw, x: Value) -> tuple[list[int], dict[str, Any]]:
@@ -71,15 +79,13 @@ def conv_transpose(d: Draw) -> list[Value]:
 
 @recipe("DeformConv")
 def deform_conv(d: Draw) -> list[Value]:
-    x = d.x_of([1, 2, *d.sizes(2, 3, 4)])
-    kernel, groups = d.sizes(2, 1, 2), d.pick("offset_group", (1, 2))
-    places, out = (
-        groups * math.prod(kernel),
-        [size - k + 1 for size, k in zip(x.shape[2:], kernel, strict=True)],
-    )
-    weights, offset = d.tensor([2, 2, *kernel], WEIGHTS), d.tensor([1, 2 * places, *out], WEIGHTS)
+    x, groups = d.x_of([1, 2, *d.sizes(2, 3, 4)]), d.pick("offset_group", (1, 2))
+    shape, attributes = filters(d, x)
+    out = _positions(x.shape[2:], attributes | {"kernel_shape": shape[2:]})
+    places = groups * math.prod(shape[2:])
+    weights, offset = d.tensor(shape, WEIGHTS), d.tensor([1, 2 * places, *out], WEIGHTS)
     mask = d.optional("mask", [1, places, *out], Domain(0, 1))
-    return d.call(x, weights, offset, d.optional("B", [2]), mask, offset_group=groups)
+    return d.call(x, weights, offset, d.optional("B", shape[:1]), mask, offset_group=groups, **attributes)
 
 
 @recipe("AveragePool LpPool MaxPool")
@@ -106,10 +112,8 @@ def max_unpool(d: Draw) -> list[Value]:
 def col2im(d: Draw) -> list[Value]:
     sizes = d.sizes(d.pick("space", (2, 2, 3)), 3, 5)
     w = window(d, sizes)
-    block, ones = w["kernel_shape"], [1] * len(sizes)
-    padded = np.add(sizes, np.reshape(w["pads"] or [0] * 2 * len(sizes), (2, -1)).sum(0))
-    counts = (padded - np.subtract(block, 1) * (w["dilations"] or ones) - 1) // (w["strides"] or ones) + 1
-    x = d.x_of([d.size(1, 2), d.size(1, 2) * math.prod(block), int(counts.prod())])
+    block = w["kernel_shape"]
+    x = d.x_of([d.size(1, 2), d.size(1, 2) * math.prod(block), math.prod(_positions(sizes, w))])
     return d.call(x, image_shape=sizes, block_shape=block, **w)
 
 
