@@ -138,3 +138,35 @@ def test_the_evaluator_is_not_used_where_it_is_wrong():
     np.testing.assert_allclose(reference_outputs(subject)[0].sum(axis=(1, 2)), 1, rtol=1e-5)
     with pytest.raises(RuntimeError, match="Softmax before opset 13"):
         subject.references[1].run(subject.data_sets[0].inputs)
+
+
+TEXT = f'# naïve\n<ir_version: 9, opset_import: ["": 18]>\ng {NEG}\n'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_model_in_onnx_text_as_an_editor_saves_it(workdir, encoding):
+    (workdir / "m.onnxtxt").write_text(TEXT, encoding, newline="\r\n")
+    subject = load_path("m.onnxtxt")
+    np.testing.assert_array_equal(reference_outputs(subject)[0], -subject.data_sets[0].inputs[0])
+
+
+def test_a_model_in_onnx_text_has_the_stored_outputs_of_its_folder(workdir):
+    folder = write_case_folder(workdir / "case", model(NEG), [DataSet([X], [X + 1])])
+    (folder / "model.onnx").rename(folder / "model.onnxtxt").write_text(TEXT, "utf-8")
+    np.testing.assert_array_equal(load_path(folder).data_sets[0].expected[0], X + 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "is not ONNX text"),
+        (TEXT.replace("Neg(x)", "Neg(x"), r"Expected character \) not found.*line: 3"),
+        (TEXT.replace("Neg(x)", "Neg(z)"), "'z', which nothing defines"),
+        (TEXT.replace("float[2,3] x", "seq(" * 80 + "float" + ")" * 80 + " x"), "nested too deeply"),
+    ],
+    ids=["empty", "syntax", "undefined", "deep"],
+)
+def test_broken_onnx_text(workdir, text, cause):
+    (workdir / "m.onnxtxt").write_text(text, "utf-8")
+    with pytest.raises(LoadError, match=rf"m\.onnxtxt: .*{cause}"):
+        load_path("m.onnxtxt")

@@ -65,6 +65,11 @@ def test_1500_cases_hold_every_dtype_of_every_op():
     assert wanted <= drawn
 
 
+def test_1500_cases_hold_the_versions_in_which_an_input_was_still_an_attribute():
+    drawn = {(c.bundle.op, c.bundle.opset) for c in cases(count=1500) if hasattr(c, "bundle")}
+    assert {("Clip", 7), ("Pad", 7), ("Split", 11), ("Unsqueeze", 11), ("TopK", 7), ("DFT", 17)} <= drawn
+
+
 def test_graphs_are_valid_and_of_many_kinds():
     subjects = list(usable(cases(count=60, kind="graph")))
     assert len(subjects) >= 54

@@ -149,3 +149,17 @@ def test_a_tie_that_no_output_shows_is_blamed_on_nobody(rest, stage):
 def test_generated_sizes_fit_each_other(graph):
     subject = onnx_subject(graph)
     assert subject.references[0].run(subject.data_sets[0].inputs)[0].size
+
+
+@pytest.mark.parametrize(
+    ("node", "right"),
+    [
+        ("Erf(x)", -0.8427007929497149),
+        ("Gelu(x)", -0.15865525393145705),
+        ('Gelu <approximate = "tanh"> (x)', -0.15880800939172325),
+    ],
+)
+def test_the_evaluator_is_exact_in_float64(node, right):
+    subject = onnx_subject(f"(double[1] x) => (double[1] y) {{ y = {node} }}", np.array([-1.0]))
+    evaluator = next(each for each in subject.references if each.name == "onnx.reference")
+    np.testing.assert_allclose(evaluator.run([np.array([-1.0])])[0], [right], rtol=1e-14)

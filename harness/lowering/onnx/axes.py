@@ -114,7 +114,8 @@ def over_axes(
         return result.reshape(kept) if keepdims else result
     # Gather into a matrix with a row for each result: along any axis, one of the two indices is zero.
     reduced = [select(flag, dim, 1) for flag, dim in zip(chosen, x.shape, strict=True)]
-    row, column = grid([product(kept), product(reduced)])
+    # If `x` is empty, any result that there is reduces over nothing.
+    row, column = grid([product(kept), 0 if 0 in x.shape else product(reduced)])
     pairs = zip(unravel_index(row, kept), unravel_index(column, reduced), strict=True)
     result = reduction(take(x, *(a + b for a, b in pairs)).settled(), [1])
     return result.reshape(kept if keepdims else without(x.shape, chosen, rank))

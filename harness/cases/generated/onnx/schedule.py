@@ -43,7 +43,7 @@ def _opsets(op: str) -> list[int]:
 
 @cache
 def _older_forms(op: str) -> list[int]:
-    """The last opset of each way to write the op that the newest no longer has, as with `axes` an attribute."""
+    """The last opset of each set of attributes with one that the newest version lacks, such as `axes`."""
     last: dict[frozenset[str], int] = {}
     for opset in _opsets(op):
         schema = schemas.schema_at(op, opset)
