@@ -211,7 +211,7 @@ class Attempt:
 
     def _build(self, model: Model, data_sets: range, name: str) -> Build:
         folder = self.folder / name
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
         return Build(self._backend.import_model(model, folder), data_sets, folder)
 
     def check(self, build: Build, compiled: Any) -> None:

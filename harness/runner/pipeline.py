@@ -42,6 +42,7 @@ class Pipeline:
         self, backend: Backend, settings: Settings, scratch: Path, send: Callable[[Began | Finished], None]
     ) -> None:
         self._backend, self._settings, self._scratch, self._send = backend, settings, scratch, send
+        self._cases = Path(tempfile.mkdtemp(dir=scratch))
         self._store = run_store(settings.cache_limit) if settings.cache else None
         self._cache = CompileCache(self._store, backend) if self._store and backend.identity() else None
 
@@ -58,7 +59,7 @@ class Pipeline:
 
     def _start(self, position: int, task: Task) -> _Item | None:
         """Takes a case to its end, or gives it back to wait for the batch."""
-        folder = self._folder / str(position)
+        folder = self._cases / str(position)
         attempt = Attempt(
             task, self._backend, self._settings, folder, lambda draft: self._send(Began(position, draft))
         )
@@ -177,4 +178,15 @@ class Pipeline:
         if failure is not None:
             machine.check_space(failure, self._scratch, item.size)
         self._send(Finished(item.position, item.attempt.finish(failure)))
-        shutil.rmtree(item.attempt.folder, ignore_errors=True)
+        self._clear(item.attempt)
+
+    def _clear(self, attempt: Attempt) -> None:
+        """Its folders stay for the next case, as removing one can take longer than running a small case."""
+        try:
+            for entry in list(attempt.folder.glob("*/*")):
+                if entry.is_dir() and not entry.is_symlink():
+                    shutil.rmtree(entry)
+                else:
+                    entry.unlink()
+        except OSError:  # no case may find another's files
+            self._cases = Path(tempfile.mkdtemp(dir=self._scratch))

@@ -39,7 +39,7 @@ class _Channel:
         self._modules_seen = len(sys.modules)
 
     def send(self, event: object) -> None:
-        if isinstance(event, Began):
+        if isinstance(event, Began) and os.fstat(2).st_size:
             os.ftruncate(2, 0)  # should this stage kill us, the log holds its last words and no others
         message = pickle.dumps(event, pickle.HIGHEST_PROTOCOL)
         with self._lock:

@@ -14,13 +14,17 @@ from troubled_cases import COMPILER_CRASH, LATE_FAILURE, MlirCase
 from harness.backends import get_config
 from harness.backends.iree.builds import build_identity, installed_program
 from harness.backends.iree.compiler import CompileFailure, Program, Step
+from harness.backends.mlir.base import Module
+from harness.core.backend import BatchFailure
 from harness.core.case import DataSet
 from harness.core.errors import UsageError
+from harness.formats.mlir.convention import PlainTensors
 from harness.formats.onnx.handles import InMemoryOnnxCase
 from harness.runner import Pool, Settings, Task
 
 UPSTREAM = get_config("upstream-cpu")
 GPU_CONFIGS = ["native-cuda", "native-hip", "native-vulkan"]
+PAIR = "tensor<2xi32>"
 HIGH = np.array([200, 7], np.uint8)
 
 
@@ -82,6 +86,32 @@ def test_a_refusal_or_a_crash_in_a_batch_leaves_the_others_in_it(pool):
         results = {r.case: r.outcome for r in pool.run_all(Task(case, UPSTREAM) for case in (odd, *others))}
         assert results == {"odd": outcome} | {case.id: "pass" for case in others}
         assert len(list(Path(os.environ["HARNESS_CACHE_DIR"]).glob("compiled-*/*.batch"))) >= batched + 2
+
+
+def joined(tmp_path, **bodies):
+    """A batch of text modules, each a function of this name that gives `%y` of `%x`."""
+    modules = []
+    for name, body in bodies.items():
+        path = tmp_path / f"{name}.mlir"
+        path.write_text(f"func.func @{name}(%x: {PAIR}) -> {PAIR} {{\n%y = {body}\nreturn %y : {PAIR}\n}}")
+        modules.append(Module(path, name, (PAIR,), PlainTensors((PAIR,))))
+    backend = UPSTREAM.start()
+    return backend, modules, backend.compile_batch(modules, tmp_path)
+
+
+def test_modules_that_differ_only_in_their_name_are_compiled_once(tmp_path):
+    twice, square = (f"arith.{op} %x, %x : {PAIR}" for op in ("addi", "muli"))
+    backend, modules, binaries = joined(tmp_path, a=twice, b=square, c=twice)
+    assert binaries[0] == binaries[2] != binaries[1]
+    outputs = [backend.load(*pair)([np.int32([3, 5])])[0] for pair in zip(binaries, modules, strict=True)]
+    assert [y.tolist() for y in outputs] == [[6, 10], [9, 25], [6, 10]]
+
+
+def test_an_error_blames_the_member_at_its_location_and_those_like_it(tmp_path):
+    twice, bad = f"arith.addi %x, %x : {PAIR}", f"builtin.unrealized_conversion_cast to {PAIR}"
+    with pytest.raises(BatchFailure) as failure:
+        joined(tmp_path, a=twice, b=twice, c=bad, d=bad)
+    assert list(failure.value.suspects) == [2, 3]
 
 
 def test_the_module_is_the_one_that_the_stock_compiler_writes(tmp_path, monkeypatch):

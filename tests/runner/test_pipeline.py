@@ -31,6 +31,7 @@ class Recording(Backend):
         return self.build
 
     def import_model(self, model, folder):
+        assert not list(folder.iterdir())
         (folder / "module.mlir").write_text(model.text)
         return folder / "module.mlir"
 
@@ -90,6 +91,15 @@ def test_small_cases_share_one_compile_but_known_failures_stay_out(run):
     outcomes, compiles = run([1, 2, REFUSED, 3], alone=[REFUSED])
     assert outcomes == {1: "pass", 2: "pass", 3: "pass", REFUSED: "Luck: unlucky"}
     assert compiles == [REFUSED, [1, 2, 3]]
+
+
+def test_no_case_finds_the_files_of_an_earlier_job(tmp_path):
+    events, config = [], get_config("native-cpu")
+    pipeline = Pipeline(Recording(), Settings(cache=False), tmp_path, events.append)
+    for n in (1, 2):
+        pipeline.run([Task(MlirCase(id=str(n), amount=n), config)])
+    assert [each.evaluation.result.outcome for each in events if isinstance(each, Finished)] == ["pass"] * 2
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
 def test_a_batch_gives_the_outcomes_of_compiling_alone(run):

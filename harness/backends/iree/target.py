@@ -84,30 +84,42 @@ class IreeTarget(Target):
         return mlir_files.portable_copy(source, source.parent) if self._own_compiler else source
 
     def compile_batch(self, modules: Sequence[Module], out: Path) -> list[Binary]:
-        source, foreign = out.with_suffix(".mlirbc"), any(module.foreign for module in modules)
+        alike = batches.first_alike(modules)
+        distinct = sorted(set(alike))
         try:
-            batches.join([module.path for module in modules], source)
+            self._compile_joined([modules[position] for position in distinct], out)
+        except BatchFailure as failure:
+            blamed = {distinct[place] for place in failure.suspects if place < len(distinct)}
+            suspects = [position for position, first in enumerate(alike) if first in blamed]
+            raise BatchFailure(suspects, early=failure.early) from None
+        names = [batches.batch_symbol(distinct.index(first), modules[first].entry) for first in alike]
+        return [Binary(out, name, shared=True) for name in names]
+
+    def _compile_joined(self, modules: Sequence[Module], out: Path) -> None:
+        source, foreign = out.with_suffix(".mlirbc"), any(module.foreign for module in modules)
+        paths = [module.path for module in modules]
+        try:
+            batches.join(paths, source)
         except (ValueError, ir.MLIRError):
             raise BatchFailure from None
         if foreign and self._in_process:
             # Most failures show in this step, and the rest is quicker without the input dialects loaded.
             converted = out.with_name("converted.mlirbc")
-            self._batch_step(Step(source, converted, stop="input", batch=True))
+            self._batch_step(Step(source, converted, stop="input", batch=True), paths)
             # A cast that is left over fails only in the very last pass.
             if suspects := batches.positions_holding(converted, "unrealized_conversion_cast"):
                 raise BatchFailure(suspects, early=True)
-            self._batch_step(Step(converted, out, start="input", foreign=False, batch=True))
+            self._batch_step(Step(converted, out, start="input", foreign=False, batch=True), paths)
         else:
-            self._batch_step(Step(self._readable(source), out, foreign=foreign, batch=True))
-        names = [batches.batch_symbol(i, module.entry) for i, module in enumerate(modules)]
-        return [Binary(out, name, shared=True) for name in names]
+            self._batch_step(Step(self._readable(source), out, foreign=foreign, batch=True), paths)
 
-    def _batch_step(self, step: Step) -> None:
+    def _batch_step(self, step: Step, paths: Sequence[Path]) -> None:
         try:
             self._compiler.compile(step)
         except Failure as failure:
             log = failure.log if isinstance(failure, CompileFailure) else ""
-            raise BatchFailure(batches.positions_blamed(log), early=bool(step.stop)) from None
+            early = bool(step.stop or (log and "hal.executable" not in log))  # before any kernel is compiled
+            raise BatchFailure(batches.positions_blamed(log, paths), early=early) from None
 
     def load(self, binary: Binary, module: Module) -> FlatFunction:
         if self._runtime:

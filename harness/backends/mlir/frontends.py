@@ -67,7 +67,11 @@ def _about_node(error: Any, stage: Stage, kind: Kind) -> Failure:
 
 def _upstream_onnx(model: OnnxModel, backend: MlirBackend, path: Path) -> Module:
     if model.torch_onnx is not None:
-        return _from_text(model.torch_onnx, path.parent)
+        (text := path.with_suffix(".mlir")).write_text(model.torch_onnx, encoding="utf-8")
+        entry, result_types = model.torch_onnx_entry or mlir_files.entry_point(
+            mlir_files.parse(text).operation
+        )
+        return Module(text, entry, result_types, PlainTensors(result_types), foreign=True)
     from iree.compiler.extras import onnx_importer
 
     from harness.backends.mlir.upstream_onnx import import_onnx
@@ -130,15 +134,6 @@ _IMPORTERS: dict[str, dict[str, Callable[[Any, MlirBackend, Path], Module]]] = {
     "upstream": {"onnx": _upstream_onnx, "torch": _upstream_torch, "mlir": _as_it_is},
     "torch-mlir": {"onnx": _torch_mlir, "torch": _torch_mlir, "mlir": _as_it_is},
 }
-
-
-def _from_text(text: str, folder: Path) -> Module:
-    path = folder / "module.mlir"
-    path.write_text(text, encoding="utf-8")
-    try:
-        return _foreign(path, mlir_files.parse(path).operation)
-    except ir.MLIRError as error:
-        raise _unreadable(error) from None
 
 
 def _unreadable(error: ir.MLIRError) -> Failure:

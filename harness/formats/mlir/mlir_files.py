@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from iree.compiler import ir
@@ -12,6 +15,10 @@ from harness.core.files import link_or_copy
 # A worker's compiler flags elide large constants in whatever is printed, unless the printer says otherwise.
 NOTHING_ELIDED = {"large_elements_limit": 2**62, "large_resource_limit": 2**62}
 _MAX_AS_TEXT = 4 << 20
+
+# The bindings search the disk for a dialect's module at each of its ops and types, until there is one.
+if not find_spec(_TORCH := "iree.compiler.dialects.torch"):
+    sys.modules[_TORCH] = ModuleType(_TORCH)
 
 
 def new_context(*dialects: str) -> ir.Context:

@@ -12,6 +12,7 @@ from onnx import helper
 
 from harness.core.errors import LoadError
 from harness.formats.mlir.domains import find_domain
+from harness.formats.mlir.mlir_files import entry_point
 from harness.formats.mlir.onnx_values import AttributeReader, NotOnnx, type_proto
 from harness.formats.onnx import graphs
 from harness.formats.onnx.model import OnnxModel
@@ -25,7 +26,9 @@ def as_onnx(module: ir.Operation, text: str, path: Path) -> OnnxModel | None:
     """The module as an ONNX model. None if it is not wholly ONNX ops, or its weights are left out."""
     try:
         with module.context:
-            return OnnxModel(_Reader(module, text).model(), path, torch_onnx=text)
+            return OnnxModel(
+                _Reader(module, text).model(), path, torch_onnx=text, torch_onnx_entry=entry_point(module)
+            )
     except NotOnnx:
         return None
     except ValueError as error:

@@ -31,6 +31,7 @@ class OnnxModel(Model):
     torch_onnx: str | None = None  # the MLIR text it was read from, which upstream compiles as it is
     input_shapes: tuple[Shapes, ...] = ()  # of the data sets that it is about to run on
     may_specialise: bool = False
+    torch_onnx_entry: tuple[str, tuple[str, ...]] | None = None  # its function and result types, if known
 
     @property
     def input_names(self) -> list[str]:
