@@ -51,9 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-triage", action="store_true", help="group the failures, and reduce none")
     triage.add_search_options(add)
     run.add_arguments(parser, targets=False)
-    parser.set_defaults(out=Path("reports/fuzz"), timeout=_TIMEOUT)
-    [timeout] = (action for action in parser._actions if action.dest == "timeout")
-    timeout.help = f"for each stage of a case (default: {_TIMEOUT:.0f})"
+    defaults = {"out": Path("reports/fuzz"), "timeout": _TIMEOUT}
+    options.override(parser, defaults, {"timeout": f"for each stage of a case (default: {_TIMEOUT:.0f})"})
 
 
 def main(args: argparse.Namespace) -> int:

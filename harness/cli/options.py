@@ -6,7 +6,7 @@ import argparse
 import math
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -288,3 +288,12 @@ def _size_pair(text: str) -> tuple[str, int]:
     if not (name and value.isdecimal()):
         raise argparse.ArgumentTypeError(f"expected NAME=SIZE with a whole number, not '{text}'")
     return name, int(value)
+
+
+def override(
+    parser: argparse.ArgumentParser, defaults: Mapping[str, object], help: Mapping[str, str]
+) -> None:
+    """For a command that has another's options, with defaults and help of its own."""
+    parser.set_defaults(**defaults)
+    for action in parser._actions:
+        action.help = help.get(action.dest, action.help)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from harness.cli import run
+from harness.cli import options, run
 
 _DEFAULTS = {
     "out": Path("reports/sweep"),
@@ -25,9 +25,7 @@ _HELP = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     run.add_arguments(parser)
-    parser.set_defaults(**_DEFAULTS)
-    for action in parser._actions:
-        action.help = _HELP.get(action.dest, action.help)
+    options.override(parser, _DEFAULTS, _HELP)
 
 
 def main(args: argparse.Namespace) -> int:
