@@ -8,6 +8,7 @@ count as one cause, as only reducing them would tell them apart.
 from __future__ import annotations
 
 import argparse
+import resource
 import tempfile
 import time
 from contextlib import suppress
@@ -27,9 +28,17 @@ from harness.core.results import Outcome, Stage, read_run
 from harness.formats.onnx import graphs
 from harness.formats.onnx.folders import write_case_folder
 
+THEIR_DEFAULTS = {
+    "method": "symbolic-cinit",
+    "max_nodes": 5,
+    "max_elem_per_tensor": 65536,
+    "timeout_ms": 10000,
+}
+MOST_BYTES = 8 << 30  # making a model can take all of a machine's memory
+
 
 def write_model(kind: Any, ops: Any, seed: int, folder: Path) -> None:
-    model = kind.from_gir(model_gen(opset=ops, seed=seed, max_nodes=5).make_concrete())  # its default size
+    model = kind.from_gir(model_gen(opset=ops, seed=seed, **THEIR_DEFAULTS).make_concrete())
     model.refine_weights()
     inputs, proto = model.make_oracle().input, model.native_model
     given = [inputs[value.name] for value in graphs.runtime_inputs(proto.graph)]
@@ -60,9 +69,12 @@ def main() -> None:
         kind = Model.init("onnx", backend_target="cpu")
         kind.add_seed_setter()
         ops, start = auto_opset(kind), time.perf_counter()
+        limits = resource.getrlimit(resource.RLIMIT_AS)
+        resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, limits[1]))
         for seed in range(args.count):
             with suppress(Exception):  # it cannot export all that it draws
                 write_model(kind, ops, seed, Path(scratch, "models", str(seed)))
+        resource.setrlimit(resource.RLIMIT_AS, limits)
         timed(["harness", "run", f"{scratch}/models", *options, "--out", f"{scratch}/theirs"])
         theirs = time.perf_counter() - start
         print(f"NNSmith: {summary(Path(scratch, 'theirs'))} in {theirs:.0f} s")

@@ -56,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    clock = _Clock(args.budget or math.inf)
+    clock = _Clock(args.budget or math.inf, 0 if args.no_triage else _SECONDS_TO_REDUCE)
     planner: Callable[[], Plan] = partial(_make_plan, args, clock)
     if args.failed_in:
         args, planner = run.for_failures(args)
@@ -74,8 +74,8 @@ def main(args: argparse.Namespace) -> int:
 
 
 class _Clock:
-    def __init__(self, seconds: float) -> None:
-        self._seconds, self._start = seconds, time.monotonic()
+    def __init__(self, seconds: float, to_reduce: float) -> None:
+        self._seconds, self._to_reduce, self._start = seconds, to_reduce, time.monotonic()
         self._signatures: set[tuple[str, str]] = set()
         self._compared = False
 
@@ -88,9 +88,7 @@ class _Clock:
         self._compared |= result.outcome != Outcome.SKIPPED
         if result.outcome.failed:
             self._signatures.add((result.config, result.signature))
-        return self._compared and self.left < min(
-            _SECONDS_TO_REDUCE * len(self._signatures), self._seconds / 2
-        )
+        return self._compared and self.left < min(self._to_reduce * len(self._signatures), self._seconds / 2)
 
 
 def _settings(args: argparse.Namespace) -> list[tuple[str, str]]:
