@@ -141,6 +141,7 @@ class Exercise:
     facets: dict[str, list[str]] = field(default_factory=dict)
     forms: list[str] = field(default_factory=list)  # of its IR
     kernels: int = 0  # a measure of what it costs to compile
+    weak: bool = False  # its stored outputs say little, being empty or all alike
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ from harness.runner.messages import Task
 from harness.runner.pool import Pool
 from harness.runner.resume import case_digests
 
-_SHARE = 0.2  # of the cases, unless it takes more to hold every op
+_SHARE = 0.16  # of the cases, unless it takes more to hold every op
 _LEAST = 20
 # A rule goes wrong on its op's attributes and optional inputs, and a compiler on a form of IR.
 _WORTH = {Facet.ATTRIBUTE: 4, Facet.INPUT: 4, Facet.OPSET: 2, Facet.SHAPE: 1, Facet.DTYPE: 1}
@@ -60,7 +60,15 @@ def _survey(cases: Sequence[Case], config: Config, pool: Pool) -> dict[str, Exer
 
 
 def choose(exercises: Mapping[str, Exercise]) -> set[str]:
-    candidates = [_candidate(name, exercise) for name, exercise in sorted(exercises.items())]
+    shown = {op for exercise in exercises.values() if not exercise.weak for op in exercise.ops}
+    candidates, weak = [], []
+    for name, exercise in sorted(exercises.items()):
+        if exercise.weak and exercise.ops and shown.issuperset(exercise.ops):
+            # It would show no fault in its op or attributes, so it counts only for its shapes and its IR.
+            shapes = [f for facets in exercise.facets.values() for f in facets if f.startswith(Facet.SHAPE)]
+            weak.append(_candidate(name, Exercise([], {}, [*exercise.forms, *shapes], exercise.kernels)))
+        else:
+            candidates.append(_candidate(name, exercise))
     # A case that could not be surveyed may hold any op.
     chosen = {each.id for each in candidates if not each.ops}
     covered: set[Item] = set()
@@ -70,8 +78,8 @@ def choose(exercises: Mapping[str, Exercise]) -> set[str]:
         for each in _greedily(among, covered, until_ops=True):
             chosen.add(each.id)
     singles = [each for each in candidates if len(each.ops) == 1 or not alone.issuperset(each.ops)]
-    for each in _greedily(singles, covered, until_ops=False):
-        if len(chosen) >= max(_LEAST, _SHARE * len(candidates)):
+    for each in _greedily([*singles, *weak], covered, until_ops=False):
+        if len(chosen) >= max(_LEAST, _SHARE * len(exercises)):
             break
         chosen.add(each.id)
     return chosen

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from harness.core.case import Exercise, shapes_of
+from harness.core.compare import compare
 from harness.core.failure import Failure, Stage
 from harness.runner.attempt import Attempt
 from harness.runner.messages import Evaluation
@@ -19,9 +20,12 @@ def survey(attempt: Attempt) -> Evaluation:
     try:
         with attempt.stage(Stage.LOAD):
             subject = attempt.task.case.load()
-            exercise = Exercise(
-                list(subject.ops), subject.model.facets(), [], _KERNELS_FOR_AN_OP * len(subject.ops)
+            weak = bool(subject.data_sets) and all(
+                data.expected is not None and compare(data.expected, data.expected, None).weak
+                for data in subject.data_sets
             )
+            kernels = _KERNELS_FOR_AN_OP * len(subject.ops)
+            exercise = Exercise(list(subject.ops), subject.model.facets(), [], kernels, weak)
     except Failure:
         return Evaluation(attempt.result)
     if len(subject.ops) <= _MOST_OPS_LOWERED:

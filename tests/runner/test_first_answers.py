@@ -35,6 +35,15 @@ def test_the_cover_holds_every_op_and_what_is_rare_and_leaves_out_repeats():
     assert choose(plain | rare | needless) == {"add0", *rare}
 
 
+def test_a_weak_case_stands_for_its_op_only_if_there_is_no_other():
+    exercises = {
+        "empty": Exercise(["Trilu"], {"Trilu": ["attribute:upper=0"]}, [], 0, weak=True),
+        "full": Exercise(["Trilu"], {}, [], 5),
+        "only": Exercise(["Size"], {}, [], 0, weak=True),
+    }
+    assert choose(exercises) == {"full", "only"}
+
+
 def test_a_smoke_run_has_every_op_of_its_suite(tmp_path, monkeypatch):
     monkeypatch.delenv("HARNESS_CACHE_DIR")  # the node cases are slow to make
     words = ["run", "onnx_node", "-c", "native-jit", "-k", "test_add or test_sub or test_mul or test_abs"]
