@@ -209,6 +209,8 @@ class Kernel:
         return len(set(loops)) < len(loops) or not all(map(self._reaches_all, indices, x.shape))
 
     def _reaches_all(self, index: Affine, size: Dim) -> bool:
+        if _is_loop(index):
+            return self.shape[index[0][0]] == size
         reach: Dim = 1
         for loop, step in sorted(index, key=lambda term: term[1]):
             if self.shape[loop] != 1 and step > (reach if isinstance(reach, int) else 1):
