@@ -89,8 +89,19 @@ def opaque(dim: Dim) -> Dim:
     return dim + _opaque_zero() if workaround("opaque-sizes") else dim
 
 
-def _opaque_zero() -> Dim:
-    return current().scope.once("opaque zero", lambda: loop([3], lambda n: less(0, n), lambda n: [n // 2])[0])
+def opaque_result(dim: Dim) -> Dim:
+    """`opaque` for what a loop gives. It has a zero of its own, which no loop has started with.
+
+    IREE's bytecode can put a loop's result in the register of its first value while that is still needed.
+    """
+    return dim + _opaque_zero(5) if workaround("opaque-sizes") else dim
+
+
+def _opaque_zero(start: int = 3) -> Dim:
+    def halved() -> Dim:
+        return loop([start], lambda n: less(0, n), lambda n: [n // 2])[0]
+
+    return current().scope.once(("opaque zero", start), halved)
 
 
 def _is_computed(x: Tensor) -> bool:
@@ -293,5 +304,7 @@ def together(*tensors: Tensor) -> list[Tensor]:
     """Stores tensors of one shape with one kernel, so that what they share is computed once."""
     if tensors[0].size == 0:
         return list(tensors)
+    if folding.fold_all(tensors) is not None:
+        return [x.settled() for x in tensors]
     values = kernel.store_together(tensors)
     return [Tensor.of(value, x.shape, x.dtype) for value, x in zip(values, tensors, strict=True)]

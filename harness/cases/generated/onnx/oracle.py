@@ -30,7 +30,7 @@ _FOR_INTEGERS = ("int64", "int32", "uint64", "uint8", "float64", "float32")
 _LOOSE = {"float16": 4e-3, "bfloat16": 3e-2}
 _NEWER_OPSET = 19
 # Both references use float32 constants or sums for these, and so agree on a result that is not the right one.
-_SINGLE_PRECISION = "Erf Gelu GroupNormalization HardSwish"
+_SINGLE_PRECISION = "Erf Gelu GridSample GroupNormalization HardSwish"
 
 
 class Rejected(Exception):
