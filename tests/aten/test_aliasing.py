@@ -65,6 +65,17 @@ def test_mutated_inputs_come_before_mutated_buffers(rewrite):
     check(Counter(), tuple(randn(2, seed=seed) for seed in range(3)), rewrite=rewrite)
 
 
+def test_what_a_schema_says_is_written_is_an_output_out_of_training_too():
+    def normalised(x, mean, variance):
+        return torch.ops.aten._native_batch_norm_legit(x, None, None, mean, variance, False, 0.1, 1e-5)[0]
+
+    def leaky(x, noise):
+        return torch.ops.aten.rrelu_with_noise(x, noise, training=False)
+
+    check(normalised, (randn(3, 2), randn(2), randn(2).exp()))
+    check(leaky, (randn(5), randn(5)))
+
+
 def test_item_sees_an_earlier_write():
     def function(x):
         y = x.clone()

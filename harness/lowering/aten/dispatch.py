@@ -130,6 +130,11 @@ class Lowering(TorchDispatchMode):
         values = tracker.ours(positional)
         if rule.promote:
             values = [x.to(tracker.ours(first)) if isinstance(x, Tensor) else x for x in values]
+        if not (in_place or self._expanding):
+            # What the schema says is written is an output, even where this call leaves it as it is.
+            for formal, given, value in zip(op._schema.arguments, positional, values, strict=False):
+                if formal.is_write and isinstance(value, Tensor):
+                    tracker.write(given, value)
         with self._writable(positional, values):
             outputs = rule.function(*values, **named)
         if outputs is NotImplemented:

@@ -1,0 +1,1 @@
+Bscatterelements_7JOÂ;A
