@@ -7,8 +7,8 @@ and dtype that are tried, as a share of all that the schemas allow.
 from __future__ import annotations
 
 import argparse
-from collections import Counter
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
 from harness.cases import CaseOptions, discover
@@ -65,7 +65,8 @@ def main() -> None:
     untried = allowed - generated - by_suites
     print(f"of {len(allowed):,} pairs that the schemas allow, generated cases try {len(generated):,}")
     print(f"with the suites, {len(allowed) - len(untried):,} ({1 - len(untried) / len(allowed):.1%})")
-    print("never tried:", dict(Counter(op for op, _ in sorted(untried)).most_common()))
+    for op, own in groupby(sorted(untried), key=lambda pair: pair[0]):
+        print(f"never tried: {op} on {', '.join(dtype for _, dtype in own)}")
 
 
 if __name__ == "__main__":

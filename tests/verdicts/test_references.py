@@ -163,3 +163,12 @@ def test_the_evaluator_is_exact_in_float64(node, right):
     subject = onnx_subject(f"(double[1] x) => (double[1] y) {{ y = {node} }}", np.array([-1.0]))
     evaluator = next(each for each in subject.references if each.name == "onnx.reference")
     np.testing.assert_allclose(evaluator.run([np.array([-1.0])])[0], [right], rtol=1e-14)
+
+
+def test_a_random_output_that_no_reference_can_sample_is_not_the_compilers_fault():
+    graph = (
+        "(float16[40] x) => (float16[40] y) { r = RandomNormal <shape = [40], dtype = 10> () y = Add(x, r) }"
+    )
+    subject = onnx_subject(graph, np.zeros(40, np.float16), opset=17)
+    result = judged(subject, reference_of(subject))
+    assert (result.outcome, result.stage) == (Outcome.ERROR, Stage.REFERENCE)

@@ -11,6 +11,7 @@ import onnx
 
 from harness.core.case import Data, DataSet, PropertyCheck, Subject, Tolerance
 from harness.core.compare import compare
+from harness.core.failure import Failure, Stage
 from harness.formats.onnx import distributions, graphs
 from harness.formats.onnx.model import OnnxModel
 from harness.formats.onnx.references import references
@@ -168,7 +169,8 @@ class _Checker:
         try:
             samples = [_numbers(reference.run(inputs)[index]) for _ in range(_SAMPLES)]
         except Exception as error:  # onnxruntime has exception types of its own
-            return f"is random, and cannot be checked, as onnxruntime fails: {error}"
+            reason = "a random output cannot be checked, as onnxruntime fails"
+            raise Failure(reason, f"{reason}: {error}", stage=Stage.REFERENCE) from None
         if any(sample.shape != draws.shape for sample in samples):
             return "has a random shape, and cannot be checked"
         return distributions.check_like(draws, samples)

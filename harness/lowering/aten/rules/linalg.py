@@ -147,7 +147,7 @@ def cholesky_ex(a: Tensor, *, upper: bool, check_errors: bool) -> list[Tensor]:
     return [_adjoint_if(upper, lower), checked(info, "linalg.cholesky", check_errors)]
 
 
-@rule(aten.cholesky)
+@rule("aten::cholesky")  # by name, as torch 2.14 has no such op
 def cholesky(a: Tensor, upper: bool) -> Tensor:
     return cholesky_ex(a, upper=upper, check_errors=True)[0]
 

@@ -80,3 +80,15 @@ def scan(d: Draw) -> list[Value]:
         mixed = d.graph.apply("Add", [state, item])[0] if kind_of(x.dtype) == "float" else item
         body = _body(nodes, [state, item], [_chain(d, mixed), _chain(d, state)])
     return d.call(start, x, body=body, num_scan_inputs=1, outputs=2)
+
+
+@recipe("SequenceMap")
+def sequence_map(d: Draw) -> list[Value]:
+    x = d.x(0, 4)
+    [sequence] = d.graph.apply("SequenceConstruct", [x, d.tensor(x.shape)])
+    item = _argument(d, x.data, x.noise)
+    with d.graph.body() as nodes:
+        # The evaluator does not let this body read the scope around it.
+        result = d.graph.apply("Tanh" if kind_of(x.dtype) == "float" else "Identity", [item])
+        body = _body(nodes, [item], result)
+    return d.call(sequence, body=body)

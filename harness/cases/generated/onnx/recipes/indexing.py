@@ -40,7 +40,7 @@ def _reduction(d: Draw) -> str | None:
     return d.choice("reduction") if kind_of(d.dtype) in ("float", "int", "uint") else None
 
 
-@recipe("ScatterElements")
+@recipe("Scatter ScatterElements")
 def scatter_elements(d: Draw) -> list[Value]:
     """Two updates go to one place only under a reduction, as the result is open otherwise."""
     reduction = _reduction(d)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from onnx import helper
+
+from harness.cases.generated.onnx import numbers
 from harness.cases.generated.onnx.draw import Draw, recipe
 from harness.cases.generated.onnx.graph import Value
 from harness.cases.generated.onnx.numbers import ANY
@@ -36,3 +39,12 @@ def split(d: Draw) -> list[Value]:
 def on_an_optional(d: Draw) -> list[Value]:
     """From opset 18 a plain tensor is an optional that has an element."""
     return d.call(d.x(domain=ANY))
+
+
+@recipe("SequenceEmpty")
+def empty(d: Draw) -> list[Value]:
+    code = helper.np_dtype_to_tensor_dtype(numbers.typed([], d.dtype).dtype)
+    [sequence] = d.call(dtype=code)
+    length = d.graph.apply("SequenceLength", [sequence])
+    d.graph.values.remove(sequence)
+    return length
