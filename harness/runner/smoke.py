@@ -19,10 +19,10 @@ from harness.runner.messages import Task
 from harness.runner.pool import Pool
 from harness.runner.resume import case_digests
 
-_SHARE = 0.16  # of the cases, unless it takes more to hold every op
+_SHARE = 0.175  # of the cases, unless it takes more to hold every op
 _LEAST = 20
 # A rule goes wrong on its op's attributes and optional inputs, and a compiler on a form of IR.
-_WORTH = {Facet.ATTRIBUTE: 4, Facet.INPUT: 4, Facet.OPSET: 2, Facet.SHAPE: 1, Facet.DTYPE: 1}
+_WORTH = {Facet.ATTRIBUTE: 12, Facet.INPUT: 12, Facet.OPSET: 2, Facet.SHAPE: 1, Facet.DTYPE: 1}
 _FORM_WORTH = 4
 
 Item = tuple[str, str]  # an op and one of its facets, where an empty op stands for the IR
