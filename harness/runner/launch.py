@@ -23,8 +23,6 @@ from harness.core.errors import UsageError
 CAN_FORK = sys.platform == "linux"
 # Threads change the order of a reference's sums, so a verdict would depend on the number of cores.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-# MLIR's passes chase pointers all over the heap, which is quicker on huge pages. Only glibc reads this.
-_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ def _python(module: str, *arguments: str, **options: Any) -> subprocess.Popen[by
     """Starts a module's `main` in a new process group, so that Ctrl-C reaches only the controller."""
     code = f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; from {module} import main; main()"
     command = [sys.executable, "-c", code, *arguments]
-    return subprocess.Popen(command, process_group=0, env=_HUGE_PAGES | os.environ | _ONE_THREAD, **options)
+    return subprocess.Popen(command, process_group=0, env=os.environ | _ONE_THREAD, **options)
 
 
 class Spawner:
