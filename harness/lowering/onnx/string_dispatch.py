@@ -20,8 +20,9 @@ STRINGS = "<strings>"  # in the place of a domain: the rules that standard ops h
 # These neither read nor make an element, so their rules for numbers serve, applied to the indices.
 _MOVING = {
     "Compress", "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND",
-    "OneHot", "Reshape", "ReverseSequence", "ScatterElements", "ScatterND", "Slice", "SpaceToDepth", "Split",
-    "Squeeze", "TensorScatter", "Tile", "Transpose", "Unsqueeze", "Where", "ai.onnx.ml.ArrayFeatureExtractor",
+    "OneHot", "Reshape", "ReverseSequence", "Scatter", "ScatterElements", "ScatterND", "Slice",
+    "SpaceToDepth", "Split", "Squeeze", "TensorScatter", "Tile", "Transpose", "Unsqueeze", "Where",
+    "ai.onnx.ml.ArrayFeatureExtractor",
 }  # fmt: skip
 # These also fill in zeros, so row 0 of their table is the empty string.
 _FILLING = {"CenterCropPad", "Pad", "Resize", "Trilu"}

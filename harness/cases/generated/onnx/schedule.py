@@ -57,7 +57,7 @@ def _older_forms(op: str) -> list[int]:
 def dtypes_at(op: str, opset: int) -> list[str]:
     schema = schemas.schema_at(op, opset)
     assert schema is not None
-    if op in ("If", "Loop", "Scan"):
+    if op in ("If", "Loop", "Scan", "SequenceMap"):
         return [name for name in schemas.dtypes_of(schema.outputs[0]) if name != "string"]
     return schemas.dtypes_of(next(iter(schemas.typed_parameters(schema).values())))
 
