@@ -15,6 +15,7 @@ WORKAROUNDS: dict[str, str] = {
     "loop-operands": "a widening op is copied into a kernel that indexes it in a loop, and put on the stack",
     "column-slices": "a slice with gaps along its last axis does not compile where it is indexed",
     "partial-reads": "a tensor with two uses is computed only where one of them, such as a stride, reads it",
+    "paired-results": "a transpose of one of a reduction's two results does not compile",
     "single-window": "a lone window that leaves the end of its axis unused does not compile",
     "complex-constants": "a complex128 constant crashes the compiler",
     "uniform-matmul": "a matrix of one value times a transposed one does not compile",

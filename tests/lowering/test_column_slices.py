@@ -3,7 +3,9 @@ import pytest
 from lowering.support import assert_same, floats, run_core
 
 from harness.lowering import Profile
-from harness.lowering.core.indexing import take
+from harness.lowering.core.contraction import matmul
+from harness.lowering.core.creation import constant, grid
+from harness.lowering.core.indexing import take, take_along
 from harness.lowering.core.ordering import argsort
 
 X, INDICES = floats(16, 10), np.arange(16)[::-1] * 3 % 16
@@ -14,6 +16,22 @@ def test_a_column_is_read_at_computed_indices():
         return [argsort(x[:, 9]), take(x[:, -2].settled(), i), take(x[:, 3][4:], i >> 1)]
 
     assert_same(run_core(columns, X, INDICES), [X[:, 9].argsort(), X[INDICES, -2], X[4 + INDICES // 2, 3]])
+
+
+def test_a_column_that_was_gathered_is_read_at_computed_indices():
+    def column(x, i):
+        part = take(x, *grid([2, 2]), 0)
+        return [take_along(part, i, 1)]
+
+    x, i = floats(2, 2, 2).astype(np.float64), np.arange(18).reshape(2, 9) % 2
+    assert_same(run_core(column, x, i), [np.take_along_axis(x[..., 0], i, 1)])
+
+
+def test_a_slice_of_one_element_is_a_factor_of_a_matrix_product():
+    def product(x):
+        return [matmul(x[1:], constant(np.float32([3])))]
+
+    assert_same(run_core(product, X[0, :2]), [X[0, 1] * 3])
 
 
 def test_sorting_a_column_does_not_compile_without_the_workaround():

@@ -127,3 +127,11 @@ def test_bool_stays_bool():
     image = mask.reshape(1, 1, 2, 2, 2, 3).transpose(0, 1, 4, 2, 5, 3).reshape(1, 1, 4, 6)
     blocks = Call("Col2Im", [mask, ints(4, 6), ints(2, 2)], {"strides": [2, 2]}, expected=[image])
     check_calls([Call("Trilu", [mask], {"upper": 0}), blocks])
+
+
+def test_a_guess_that_no_shapes_can_settle_is_a_refusal_and_no_invalid_model():
+    text = """g (float[2,5] x, int64[1] a, float[2,1] z) => (float[2,6] y) %s {
+        u = Unsqueeze(x, a)  s = Squeeze(u)  y = Concat <axis = 1> (s, z) }"""
+    with pytest.raises(Unsupported, match=r"Squeeze.*open until run time.*Concat"):
+        lower_onnx(parse(text % ""))
+    check_for_shapes(parse(text % "<float[?,?] s>"), floats(2, 5), ints(1), floats(2, 1))

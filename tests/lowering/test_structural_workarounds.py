@@ -16,7 +16,7 @@ from harness.lowering.core.creation import constant, full
 from harness.lowering.core.dtypes import int64
 from harness.lowering.core.layout import swap_axes
 from harness.lowering.core.ordering import cumulate, search_sorted
-from harness.lowering.core.reduction import reduce_sum
+from harness.lowering.core.reduction import best, reduce_sum
 from harness.lowering.core.slicing import concat
 from harness.lowering.core.sliding import Slide
 from harness.lowering.core.softmax import softmax
@@ -119,6 +119,17 @@ def test_partial_reads(stride):
     assert not np.array_equal(
         run_core(both, x, w, profile=Profile.named("default", ["partial-reads"]))[0], abs(x)
     )
+
+
+def test_paired_results():
+    def largest(x):
+        values, places = best(x, x.iota(2), 2)
+        return [swap_axes(values), places]
+
+    x = floats(2, 3, 4)
+    assert_same(run_core(largest, x), [x.max(2).T, x.argmax(2)])
+    with pytest.raises(RuntimeError, match="cannot compile"):
+        run_core(largest, x, profile=Profile.named("default", ["paired-results"]))
 
 
 def test_o3_reductions():

@@ -25,6 +25,7 @@ from harness.lowering.core.nodes import (
     Pointwise,
     Variable,
     View,
+    fill_of,
 )
 
 if TYPE_CHECKING:
@@ -131,7 +132,13 @@ def _is_shallow(x: Tensor, depth: int = _INLINE_DEPTH) -> bool:
             return _is_shallow(source, depth)
         case Pointwise(_, operands):
             return depth > 0 and all(_is_shallow(operand, depth - 1) for operand in operands)
+        case Gather(_, indices):  # IREE makes a slice of it, if it is stored
+            return all(map(_is_loop_or_uniform, indices)) and workaround("column-slices")
     return isinstance(x.node, Buffer | Constant | Iota)
+
+
+def _is_loop_or_uniform(index: Tensor) -> bool:
+    return isinstance(index.node, Iota) or fill_of(index) is not None
 
 
 class Kernel:
@@ -187,9 +194,11 @@ class Kernel:
     def _load(self, x: Tensor, point: Point) -> ir.Value:
         value, type_ = store(x), self.builder.element(x.dtype)
         affine = tuple(index for index in point if isinstance(index, tuple))
-        if len(affine) < len(point) or not all(map(self._spans, affine, x.shape)):
-            if isinstance(x.node, Buffer) and x.node.direct is not None:
-                return self.element(x.node.direct, point)
+        indexed = len(affine) < len(point) or not all(map(self._spans, affine, x.shape))
+        # IREE can neither index a slice with gaps, nor give new axes to one of a single element.
+        if isinstance(x.node, Buffer) and x.node.direct is not None and (indexed or x.size == 1):
+            return self.element(x.node.direct, point)
+        if indexed:
             if (
                 self.scope is not self.body
                 and not isinstance(x.node, Constant)

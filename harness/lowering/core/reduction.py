@@ -81,7 +81,8 @@ def _reduce(
     body.bind(left, body.accumulators(outputs))
     values = body.finish([body.element(x, ()) for x in combine(left, right)], outputs)
     results = [Tensor.of(value, kept, x.dtype) for value, x in zip(values, tensors, strict=True)]
-    if kept and workaround("o3-reductions"):
+    may_be_transposed = len(results) > 1 and len(kept) > 1 and workaround("paired-results")
+    if may_be_transposed or (kept and workaround("o3-reductions")):
         return [Tensor.of(kernel.unfused(x), (1, *kept), x.dtype)[0] for x in results]
     return results
 

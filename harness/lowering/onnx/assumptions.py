@@ -42,9 +42,12 @@ class Assumptions:
     def of(self, op: str, node: str, outputs: Sequence[str]) -> Record:
         return self._records.setdefault((node, *outputs), Record(op, node))
 
+    def first_record(self) -> Record | None:
+        return next((record for record in self._records.values() if record.reasons), None)
+
     def first(self) -> str:
         """The first assumption that was made, or an empty string."""
-        return next((str(record) for record in self._records.values() if record.reasons), "")
+        return str(self.first_record() or "")
 
     def refuted_by(self, known: Assumptions) -> str:
         """The first assumption that a lowering for known shapes shows to be wrong, or an empty string."""

@@ -11,7 +11,7 @@ import onnx
 
 from harness.lowering.core.builder import Builder
 from harness.lowering.core.control import RanksDiffer
-from harness.lowering.errors import NodeError, Refusal, Unsupported, blame
+from harness.lowering.errors import InvalidModel, NodeError, Refusal, Unsupported, blame
 from harness.lowering.lowered import Entry, Lowered
 from harness.lowering.onnx import protos
 from harness.lowering.onnx.arguments import argument, slot_of
@@ -82,6 +82,11 @@ class _Importer:
         """Where a branch decides the rank of an output, the outputs are returned with their shapes."""
         try:
             return self.lower(assumptions, shapes)
+        except InvalidModel as error:
+            if not (guess := assumptions.first_record()):
+                raise
+            reason = f"{guess.reasons[0]}: that is open until run time, and the guess fails at {error}"
+            raise Unsupported([Refusal(guess.op, guess.node, reason)]) from error
         except Unsupported as error:
             if not isinstance(error.__cause__, RanksDiffer):
                 raise

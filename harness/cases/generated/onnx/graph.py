@@ -31,6 +31,7 @@ class Value:
     noise: float = 0.0  # see `safety`
     is_data: bool = True  # False for an index, a shape or the like, which other nodes must not pick up
     may_vary: bool = False  # of an input: its sizes may be left open
+    has_declared_rank: bool = False  # of a node's result
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -133,7 +134,11 @@ class Graph:
             for value in self.values
             if value.origin == "constant" and value.name in read
         ]
-        graph = helper.make_graph(self.nodes, "generated", declared, results, stored)
+        ranked = [value for value in self.values if value.has_declared_rank and value not in outputs]
+        inner = [helper.make_value_info(value.name, oracle.type_of(value.data)) for value in ranked]
+        for dim in (dim for info in inner for dim in info.type.tensor_type.shape.dim):
+            dim.Clear()
+        graph = helper.make_graph(self.nodes, "generated", declared, results, stored, value_info=inner)
         return oracle.model_of(graph, self.opset), [value.data for value in inputs]
 
 

@@ -47,7 +47,11 @@ def squeeze(d: Draw) -> list[Value]:
     shape[d.size(0, len(shape) - 1)] = 1
     x = d.first_if(lambda first: 1 in first.shape) or d.x_of(shape, ANY)
     ones = d.dice.some_of([axis for axis, size in enumerate(x.shape) if size == 1])
-    return d.call(x, axes=[d.signed(axis, x.rank) for axis in ones] if d.pick("axes", (1, 1, 0)) else None)
+    axes = [d.signed(axis, x.rank) for axis in ones] if d.pick("axes", (1, 1, 0)) else None
+    [y] = d.call(x, axes=axes)
+    # A computed operand's sizes may depend on values, and then no compiler could know the result's rank.
+    y.has_declared_rank = axes is None and x.origin == "node"
+    return [y]
 
 
 @recipe("Unsqueeze")
