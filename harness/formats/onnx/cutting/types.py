@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -30,6 +30,8 @@ def static_type(array: np.ndarray) -> onnx.TypeProto:
 
 def fitted(type_: onnx.TypeProto | None, value: Data, symbols: dict[str, int]) -> onnx.TypeProto | None:
     """The type, changed as little as it takes to hold `value`. `symbols` collects the sizes seen so far."""
+    if type_ is not None and type_.HasField("sequence_type") and isinstance(value, list) and value:
+        return helper.make_sequence_type_proto(_fitted_to_all(type_.sequence_type.elem_type, value, symbols))
     if type_ is not None and not type_.HasField("tensor_type"):
         return type_
     if not isinstance(value, np.ndarray):
@@ -44,6 +46,16 @@ def fitted(type_: onnx.TypeProto | None, value: Data, symbols: dict[str, int]) -
         for dim, size in zip(declared, value.shape, strict=True)
     ]
     return helper.make_tensor_type_proto(_code(value), shape)
+
+
+def _fitted_to_all(type_: onnx.TypeProto, items: Sequence[Data], symbols: dict[str, int]) -> onnx.TypeProto:
+    if graphs.declared_shape(type_) is None:
+        return type_
+    shapes = [graphs.declared_shape(fitted(type_, item, symbols) or type_) or [] for item in items]
+    shape = None
+    if len(set(map(len, shapes))) == 1:
+        shape = [dims[0] if len(set(dims)) == 1 else None for dims in zip(*shapes, strict=True)]
+    return helper.make_tensor_type_proto(type_.tensor_type.elem_type, shape)
 
 
 def _code(array: np.ndarray) -> int:
