@@ -14,7 +14,7 @@ from harness.lowering.core.control import repeat
 from harness.lowering.core.convolution import convolve
 from harness.lowering.core.creation import constant, full
 from harness.lowering.core.dtypes import int64
-from harness.lowering.core.layout import swap_axes
+from harness.lowering.core.layout import flatten, swap_axes, with_shape
 from harness.lowering.core.ordering import cumulate, search_sorted
 from harness.lowering.core.reduction import best, reduce_sum
 from harness.lowering.core.slicing import concat
@@ -130,6 +130,18 @@ def test_paired_results():
     assert_same(run_core(largest, x), [x.max(2).T, x.argmax(2)])
     with pytest.raises(RuntimeError, match="cannot compile"):
         run_core(largest, x, profile=Profile.named("default", ["paired-results"]))
+
+
+@pytest.mark.parametrize("shape", [(3,), (2, 3)])
+def test_refining_casts(shape):
+    def both(x):
+        doubled = (x * 2).settled()
+        return [with_shape(doubled, shape), concat([flatten(doubled), constant(np.float32([1, 2]))])]
+
+    x = floats(*shape)
+    assert_same(run_core(both, x, dynamic=True), [x * 2, np.float32([*(x * 2).flat, 1, 2])])
+    with pytest.raises(RuntimeError, match="cannot compile"):
+        run_core(both, x, dynamic=True, profile=Profile.named("default", ["refining-casts"]))
 
 
 def test_o3_reductions():

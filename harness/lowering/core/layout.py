@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from iree.compiler import ir
 
 from harness.lowering.core import folding, kernel
-from harness.lowering.core.builder import current, i64_attribute
+from harness.lowering.core.builder import current, i64_attribute, workaround
 from harness.lowering.core.creation import full, grid
 from harness.lowering.core.dims import (
     Dim,
@@ -95,7 +95,12 @@ def with_shape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
         return x
     if is_static(*x.shape):  # stays a view, since a cast to a dynamic type would only be folded away again
         return Tensor(Gather(x, tuple(grid(shape))), shape, x.dtype)
-    return Tensor(Buffer(kernel.cast(x.value, current().tensor_type(shape, x.dtype))), shape, x.dtype)
+    type_ = current().tensor_type(shape, x.dtype)
+    if type_ == x.value.type or not workaround("refining-casts"):
+        return Tensor(Buffer(kernel.cast(x.value, type_)), shape, x.dtype)
+    if x.rank == 1:  # see `_reshape_at_run_time`
+        return Tensor(Gather(x.settled(), tuple(grid(shape))), shape, x.dtype)
+    return Tensor(Buffer(kernel.reshaped(x.value, tuple(shape), x.dtype)), shape, x.dtype)
 
 
 def broadcast_shapes(*shapes: Sequence[Dim]) -> Shape:
