@@ -1,7 +1,7 @@
 """What generated cases reach, and what making them costs, from a run of `harness fuzz`.
 
 With the suites' cases and their dtype variants, which are loaded and not run, it also counts the pairs of op
-and dtype that are tried, as a share of all that the schemas allow.
+and dtype that are tried, as a share of all that the schemas allow for the ops that a reference has.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from harness.core.results import Outcome, Result, Stage, read_run
 from harness.formats.onnx import facets
 
 SUITES = ("onnx_node", "onnx_regressions", "onnx_contrib", "findings")
+NO_REFERENCE = ("Gradient",)  # neither onnxruntime nor onnx.reference has it, for any dtype
 
 
 def pairs(found: Facets) -> set[tuple[str, str]]:
@@ -58,7 +59,7 @@ def main() -> None:
     results = [result for folder in parser.parse_args().runs for result in read_run(folder).results]
     print_costs(results)
     ran = [result for result in results if result.outcome != Outcome.SKIPPED]
-    allowed = pairs(facets.allowed())
+    allowed = {pair for pair in pairs(facets.allowed()) if pair[0] not in NO_REFERENCE}
     generated = allowed & set().union(*(pairs(result.facets) for result in ran))
     print(f"generated cases hold {len({op for op, _ in generated})} ONNX ops")
     by_suites = allowed & tried_by_suites(allowed - generated)
