@@ -17,6 +17,7 @@ WORKAROUNDS: dict[str, str] = {
     "partial-reads": "a tensor with two uses is computed only where one of them, such as a stride, reads it",
     "paired-results": "a transpose of one of a reduction's two results does not compile",
     "refining-casts": "a tensor that is cast to static sizes does not compile where it is also joined",
+    "single-element": "one element that was cut from a tensor does not compile where it gets new axes",
     "single-window": "a lone window that leaves the end of its axis unused does not compile",
     "complex-constants": "a complex128 constant crashes the compiler",
     "uniform-matmul": "a matrix of one value times a transposed one does not compile",

@@ -3,8 +3,7 @@ import pytest
 from lowering.support import assert_same, floats, run_core
 
 from harness.lowering import Profile
-from harness.lowering.core.contraction import matmul
-from harness.lowering.core.creation import constant, grid
+from harness.lowering.core.creation import grid
 from harness.lowering.core.indexing import take, take_along
 from harness.lowering.core.ordering import argsort
 
@@ -25,13 +24,6 @@ def test_a_column_that_was_gathered_is_read_at_computed_indices():
 
     x, i = floats(2, 2, 2).astype(np.float64), np.arange(18).reshape(2, 9) % 2
     assert_same(run_core(column, x, i), [np.take_along_axis(x[..., 0], i, 1)])
-
-
-def test_a_slice_of_one_element_is_a_factor_of_a_matrix_product():
-    def product(x):
-        return [matmul(x[1:], constant(np.float32([3])))]
-
-    assert_same(run_core(product, X[0, :2]), [X[0, 1] * 3])
 
 
 def test_sorting_a_column_does_not_compile_without_the_workaround():

@@ -144,6 +144,21 @@ def test_refining_casts(shape):
         run_core(both, x, dynamic=True, profile=Profile.named("default", ["refining-casts"]))
 
 
+def test_single_element():
+    def product(x):
+        return [matmul(x[1:], constant(np.float32([3])))]
+
+    def lone_window(x, w):
+        return [convolve(x, w, None, [Slide(1, 2), Slide(1)])]
+
+    x, image, w = floats(2), floats(1, 1, 2, 1), floats(2, 1, 1, 1)
+    assert_same(run_core(product, x), [x[1] * 3])
+    assert_same(run_core(lone_window, image, w), [(w * image[0, 0, 0, 0]).reshape(1, 2, 1, 1)])
+    for function, *inputs in ((product, x), (lone_window, image, w)):
+        with pytest.raises(RuntimeError, match="cannot compile"):
+            run_core(function, *inputs, profile=Profile.named("default", ["single-element"]))
+
+
 def test_o3_reductions():
     def normalised(x, w):
         return [softmax(x + w[0])]

@@ -60,7 +60,17 @@ def _store(x: Tensor) -> ir.Value:
             return builder.dense(array, x.dtype)
         parts = tuple(type(x)(Constant(part), x.shape, x.dtype.real) for part in (array.real, array.imag))
         x = type(x)(Pointwise("complex", parts), x.shape, x.dtype)
+    if (source := _lone_element(x)) is not None and workaround("single-element"):
+        return reshaped(store(source), x.shape, x.dtype)
     return store_together([x])[0]
+
+
+def _lone_element(x: Tensor) -> Tensor | None:
+    """The tensor of one element to which `x` only gives other axes, if it is one."""
+    source = x
+    while isinstance(source.node, View):
+        source = source.node.source
+    return source if source is not x and x.rank > 1 and source.rank and x.size == source.size == 1 else None
 
 
 def store_together(tensors: Sequence[Tensor]) -> list[ir.Value]:
@@ -194,11 +204,9 @@ class Kernel:
     def _load(self, x: Tensor, point: Point) -> ir.Value:
         value, type_ = store(x), self.builder.element(x.dtype)
         affine = tuple(index for index in point if isinstance(index, tuple))
-        indexed = len(affine) < len(point) or not all(map(self._spans, affine, x.shape))
-        # IREE can neither index a slice with gaps, nor give new axes to one of a single element.
-        if isinstance(x.node, Buffer) and x.node.direct is not None and (indexed or x.size == 1):
-            return self.element(x.node.direct, point)
-        if indexed:
+        if len(affine) < len(point) or not all(map(self._spans, affine, x.shape)):
+            if isinstance(x.node, Buffer) and x.node.direct is not None:
+                return self.element(x.node.direct, point)
             if (
                 self.scope is not self.body
                 and not isinstance(x.node, Constant)

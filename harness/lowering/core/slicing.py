@@ -204,6 +204,9 @@ def pad(
     fill = as_tensor(value, x.dtype).scalar()
     if x.size == 0:
         return full(shape, fill)
+    only_crops = is_static(*before, *after) and all(int(width) <= 0 for width in (*before, *after))
+    if only_crops and product(shape) == 1 and workaround("single-element"):
+        return extract(x, [-low for low in before], shape)
     plain = all(bounds(width)[0] >= 0 for width in (*before, *after)) and folding.fold(x) is None
     if mode == "constant" and plain and not x.dtype.is_complex and (known := fill.constant()) is not None:
         return Tensor(Buffer(_pad_op(x, before, after, shape, x.dtype.stored(known)[()])), shape, x.dtype)

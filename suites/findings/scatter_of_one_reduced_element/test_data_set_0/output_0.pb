@@ -1,1 +1,0 @@
-Bscatterelements_7JOÂ;A
