@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from lowering.node_batches import Call, check_calls, jit_lowered
-from lowering.support import assert_same, check, floats, ints, onnxruntime_outputs, parse
+from lowering.support import assert_same, check, compile_lowered, floats, ints, onnxruntime_outputs, parse
 
 from harness.core.case import shapes_of
 from harness.lowering import Unsupported, lower_onnx
@@ -135,3 +135,10 @@ def test_a_guess_that_no_shapes_can_settle_is_a_refusal_and_no_invalid_model():
     with pytest.raises(Unsupported, match=r"Squeeze.*open until run time.*Concat"):
         lower_onnx(parse(text % ""))
     check_for_shapes(parse(text % "<float[?,?] s>"), floats(2, 5), ints(1), floats(2, 1))
+
+
+def test_many_constant_indices_from_the_end_of_an_open_axis():
+    listed = ", ".join(str(-1 - i) for i in range(40))
+    model = parse(f"g (float[N] x) => (float[40] y) <int64[40] i = {{{listed}}}> {{ y = Gather(x, i) }}")
+    x = floats(50)
+    assert_same(compile_lowered(lower_onnx(model))(x), [x[:9:-1]])

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 LIMIT = 1024  # elements; a larger result is cheaper to compute than to store
 SYMBOLIC_LIMIT = 64  # run-time integers are picked out one by one in a kernel
+_MOST_SYMBOLS = 12  # each different one takes two of the 64 words that IREE passes to a kernel
 
 
 def fold(x: Tensor) -> np.ndarray | None:
@@ -25,9 +26,13 @@ def fold(x: Tensor) -> np.ndarray | None:
         array = _fold(x) if is_static(*x.shape) and int(x.size) <= LIMIT else None
         if array is not None:
             array = normalise(array, x)
-            array = None if array.dtype == object and array.size > SYMBOLIC_LIMIT else array
+            array = None if array.dtype == object and _has_too_many_symbols(array) else array
         x.memo["folded"] = array
     return x.memo["folded"]
+
+
+def _has_too_many_symbols(array: np.ndarray) -> bool:
+    return array.size > SYMBOLIC_LIMIT or sum(not is_static(item) for item in set(array.flat)) > _MOST_SYMBOLS
 
 
 def _fold(x: Tensor) -> np.ndarray | None:
