@@ -139,6 +139,7 @@ def test_a_guess_that_no_shapes_can_settle_is_a_refusal_and_no_invalid_model():
 
 def test_many_constant_indices_from_the_end_of_an_open_axis():
     listed = ", ".join(str(-1 - i) for i in range(40))
-    model = parse(f"g (float[N] x) => (float[40] y) <int64[40] i = {{{listed}}}> {{ y = Gather(x, i) }}")
+    nodes = "n = Shape(x)  j = Add(i, n)  y = Gather(x, j)"
+    model = parse(f"g (float[N] x) => (float[40] y) <int64[40] i = {{{listed}}}> {{ {nodes} }}")
     x = floats(50)
     assert_same(compile_lowered(lower_onnx(model))(x), [x[:9:-1]])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from lowering import drawn_nodes
 from lowering.drawn_nodes import Drawn, model_of
-from lowering.support import assert_same, compile_lowered, floats, ints, onnxruntime_outputs
+from lowering.support import assert_same, compile_lowered, floats, ints, onnxruntime_outputs, parse
 
 from harness.core.compare import compare
 from harness.lowering import InvalidModel, Profile, lower_onnx
@@ -125,3 +125,9 @@ def test_bad_attributes_are_named(op, others, attributes, message):
     model, _ = model_of([Drawn(op, [floats(1, 4, 5, 5), *others], attributes, {1, 2})])
     with pytest.raises(InvalidModel, match=message):
         lower_onnx(model)
+
+
+def test_a_dilated_pool_with_same_lower_is_padded_at_the_start():
+    node = 'MaxPool <auto_pad = "SAME_LOWER", dilations = [2], kernel_shape = [2], strides = [2]> (x)'
+    model = parse(f"g (float[1,1,2] x) => (float[1,1,1] y) {{ y = {node} }}")
+    assert_same(compile_lowered(lower_onnx(model))(np.float32([[[5, 3]]])), [np.float32([[[3]]])])
