@@ -28,6 +28,7 @@ from harness.runner.messages import Began, Finished, Idle, Importing, Task
 from harness.runner.settings import GIB, Settings
 
 _POLL_SECONDS = 0.1
+_MEMORY_SECONDS = 0.01  # the stages of small cases follow each other much faster
 _LOG_BYTES = 1 << 16
 _RETIRE_BYTES = 2 * GIB
 _BAD_FLAG = "the process died with exit status 1\n"
@@ -81,12 +82,14 @@ class Worker:
         self._send(tasks)
         current, since = Began(0), time.monotonic()
         peaks: dict[int | None, int] = {}
+        used, measured = self._memory(), since
         while True:
             try:
                 event = self._events.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 event = ...
-            used = self._memory()
+            if time.monotonic() - measured > _MEMORY_SECONDS:
+                used, measured = self._memory(), time.monotonic()
             peaks[current.position] = max(used, peaks.get(current.position, 0))
             if isinstance(event, Idle):
                 if event.problem:

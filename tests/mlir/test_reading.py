@@ -10,7 +10,8 @@ from mlir_samples import F4, LOOKUP, PARAMETER, SCALARS, WRAPPED, function, matm
 
 from harness.core.errors import LoadError
 from harness.core.options import recording_use
-from harness.formats.mlir.editing import parse_text
+from harness.formats.mlir.editing import parse_text, printed
+from harness.formats.mlir.reading import checked_module
 
 NEGATE = unary("arith.negf")
 
@@ -151,3 +152,17 @@ def test_options_count_as_used(case_of, tmp_path):
     with recording_use(used := []):
         case_of(matmul("%zeros"), dims={"a:0": 2, "a:1": 6}, inputs={"b": file}).load()
     assert sorted(used) == ["--dim a:0", "--dim a:1", "--input b"]
+
+
+def test_modules_that_are_read_in_turn_keep_their_own_resources():
+    def module(hex_value):
+        return f"""func.func @main() -> tensor<1xi32> {{
+          %w = arith.constant dense_resource<w> : tensor<1xi32>
+          return %w : tensor<1xi32>
+        }}
+        {{-# dialect_resources: {{ builtin: {{ w: "0x04000000{hex_value}" }} }} #-}}"""
+
+    values = ["01000000", "02000000", "03000000"]
+    modules = [checked_module(module(value), "a file") for value in values]
+    for value, parsed in zip(values, modules, strict=True):
+        assert f'w: "0x04000000{value}"' in printed(parsed)

@@ -16,9 +16,13 @@ CALLS = ("func.call", "util.call")
 _CONSTANTS = (".const", ".const_shape", ".literal", "onnx.Constant")
 
 
-def parse_text(text: str) -> Op:
-    """A module op in a context of its own."""
-    return ir.Module.parse(text, new_context("arith", "cf", "func", "tensor")).operation
+def editing_context() -> ir.Context:
+    return new_context("arith", "cf", "func", "tensor")
+
+
+def parse_text(text: str, context: ir.Context | None = None) -> Op:
+    """A module op, by default in a context of its own."""
+    return ir.Module.parse(text, context or editing_context()).operation
 
 
 def printed(module: Op, **options: bool) -> str:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from iree.compiler import ir
 
 from harness.core.errors import LoadError
 from harness.core.files import decode_text
-from harness.formats.mlir.editing import Op, parse_text, printed
+from harness.formats.mlir.editing import Op, editing_context, parse_text, printed
 from harness.formats.mlir.mlir_files import new_context
 from harness.formats.onnx.reading import read_bytes
 from harness.formats.onnx.values import LFS_MESSAGE, LFS_POINTER
@@ -19,6 +20,8 @@ _BYTECODE = b"ML\xefR"
 _FENCE = re.compile(r"(?m)^[ \t]*```+(.*)$")
 _NO_BRACKETS = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//.*|->|<=|[^][(){}<>"/-]+|["/-]')
 _MOST_NESTED = 500  # MLIR's parser has no limit of its own, and overflows the stack
+_SMALL_TEXT, _MODULES_IN_CONTEXT = 1 << 16, 256  # a context keeps every constant that it has seen
+_small_modules = itertools.count()
 
 
 def read_data(path: Path) -> bytes:
@@ -59,7 +62,7 @@ def checked_module(text: str, where: object) -> Op | None:
     None if it has a dialect that the installed bindings lack, and a config's own compiler may have.
     """
     try:
-        module = parse_text(text)
+        module = parse_text(text, _context_for(text))
     except ir.MLIRError as error:
         if '"onnx.' not in text and is_foreign(error):
             return None
@@ -67,6 +70,21 @@ def checked_module(text: str, where: object) -> Op | None:
     if not len(module.regions[0].blocks[0].operations):
         raise LoadError(f"{where}: the file is empty: it holds no MLIR operations")
     return module
+
+
+def _context_for(text: str) -> ir.Context:
+    """Small modules share one, which takes longer to make than they do to parse.
+
+    Not those with resources, since a context renames a resource whose name it has already.
+    """
+    if len(text) > _SMALL_TEXT or "resource" in text:
+        return editing_context()
+    return _shared_context(next(_small_modules) // _MODULES_IN_CONTEXT)
+
+
+@lru_cache(maxsize=1)
+def _shared_context(number: int) -> ir.Context:
+    return editing_context()
 
 
 def is_foreign(error: ir.MLIRError) -> bool:
