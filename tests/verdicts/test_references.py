@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from judging import judged, onnx_subject, reference_of, suite_case
+from judging import judged, normal, onnx_subject, reference_of, suite_case
 from onnx import numpy_helper
 
 from harness.core.case import Reference
@@ -157,10 +157,17 @@ def test_generated_sizes_fit_each_other(graph):
         ("Erf(x)", -0.8427007929497149),
         ("Gelu(x)", -0.15865525393145705),
         ('Gelu <approximate = "tanh"> (x)', -0.15880800939172325),
+        ("HardSwish(x)", -1 / 3),
+        (
+            "If(yes) <then_branch = a () => (double[1] e) { e = Erf(x) }, "
+            "else_branch = b () => (double[1] n) { n = Neg(x) }>",
+            -0.8427007929497149,
+        ),
     ],
 )
 def test_the_evaluator_is_exact_in_float64(node, right):
-    subject = onnx_subject(f"(double[1] x) => (double[1] y) {{ y = {node} }}", np.array([-1.0]))
+    graph = f"(double[1] x) => (double[1] y) <bool yes = {{1}}> {{ y = {node} }}"
+    subject = onnx_subject(graph, np.array([-1.0]))
     evaluator = next(each for each in subject.references if each.name == "onnx.reference")
     np.testing.assert_allclose(evaluator.run([np.array([-1.0])])[0], [right], rtol=1e-14)
 
@@ -172,3 +179,61 @@ def test_a_random_output_that_no_reference_can_sample_is_not_the_compilers_fault
     subject = onnx_subject(graph, np.zeros(40, np.float16), opset=17)
     result = judged(subject, reference_of(subject))
     assert (result.outcome, result.stage) == (Outcome.ERROR, Stage.REFERENCE)
+
+
+@pytest.mark.parametrize(
+    ("op", "padding", "stride", "right"),
+    [
+        ("MaxPool", "SAME_LOWER", 1, [1, 4, 5, 2, 4]),
+        ("MaxPool", "SAME_UPPER", 1, [4, 5, 2, 4, 2]),
+        ("MaxPool", "SAME_LOWER", 2, [1, 5, 4]),
+        ("AveragePool", "SAME_LOWER", 1, [1, 4, 3.5, 1.5, 4]),
+    ],
+)
+def test_a_dilated_pool_is_padded_for_its_whole_reach(op, padding, stride, right):
+    node = f'{op} <auto_pad = "{padding}", dilations = [3], kernel_shape = [2], strides = [{stride}]> (x)'
+    x = np.float32([[[5, 1, 4, 2, 2]]])
+    subject = onnx_subject(f"(float[1,1,5] x) => (float[1,1,n] y) {{ y = {node} }}", x)
+    assert reference_of(subject)[0].tolist() == [[right]]
+
+
+def test_trilu_fills_strings_with_empty_ones():
+    x = np.array([["a", "b"], ["c", "d"]], object)
+    subject = onnx_subject("(string[2,2] x) => (string[2,2] y) { y = Trilu(x) }", x)
+    assert reference_of(subject)[0].tolist() == [["a", "b"], ["", "d"]]
+
+
+@pytest.mark.parametrize(("mode", "right"), [("down", [2, 2]), ("nearest", [2, 4]), ("up", [4, 4])])
+def test_cast_like_rounds_as_it_is_told(mode, right):
+    nodes = (
+        f'like = Cast <to = 24> (x)  z = CastLike <round_mode = "{mode}"> (x, like)  y = Cast <to = 1> (z)'
+    )
+    x = np.float32([2.5, 3.5])
+    subject = onnx_subject(f"(float[2] x) => (float[2] y) {{ {nodes} }}", x, opset=25)
+    assert subject.references[1].run([x])[0].tolist() == right
+
+
+def test_a_float64_grid_keeps_its_digits():
+    node = "GridSample <align_corners = 1> (x, g)"
+    graph = f"(double[1,1,1,2] x, double[1,1,1,2] g) => (double[1,1,1,1] y) {{ y = {node} }}"
+    inputs = [np.array([[[[0.0, 2.0]]]]), np.array([[[[0.1, -1.0]]]])]
+    np.testing.assert_allclose(onnx_subject(graph, *inputs).references[1].run(inputs)[0], 1.1, rtol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("stash_type", "single", "factor", "outcome"),
+    [
+        (1, True, 1, Outcome.PASS),
+        (1, False, 1, Outcome.PASS),
+        (1, True, 1.00001, Outcome.MISMATCH),
+        (11, True, 1, Outcome.MISMATCH),
+    ],
+)
+def test_a_float64_norm_may_be_as_coarse_as_its_stash_type(stash_type, single, factor, outcome):
+    node = f"GroupNormalization <num_groups = 1, epsilon = 0.0, stash_type = {stash_type}> (x, s, b)"
+    x = normal(3, 1, 40, dtype=np.float64)
+    weights = "<double[1] s = {1}, double[1] b = {0}>"
+    graph = f"(double[3,1,40] x) => (double[3,1,40] y) {weights} {{ y = {node} }}"
+    inner = x.astype(np.float32) if single else x
+    y = (inner - inner.mean(-1, keepdims=True)) / inner.std(-1, keepdims=True)
+    assert judged(onnx_subject(graph, x, opset=21), [y.astype(np.float64) * factor]).outcome == outcome

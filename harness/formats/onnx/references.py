@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import copy
-import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,31 +47,9 @@ def onnxruntime_session(model: OnnxModel, *, optimised: bool) -> Any:
 
 
 def onnx_evaluator(proto: onnx.ModelProto) -> Any:
-    """`onnx.reference`, kept from computing in float32 where the node is float64."""
-    from onnx.reference import ReferenceEvaluator
+    from harness.formats.onnx.evaluator import Evaluator  # slow to import
 
-    def widening(node: Any, run: Callable[..., Any], *inputs: Any, **keywords: Any) -> Any:
-        if inputs and isinstance(inputs[0], np.ndarray) and inputs[0].dtype == np.float64:
-            if not node.onnx_node.domain and node.op_type in ("Erf", "Gelu"):
-                return (_exact(node.onnx_node, inputs[0]),)
-            for name in node.attributes_names_:
-                if isinstance(value := getattr(node, name), np.float32):
-                    setattr(node, name, np.float64(value))
-        return run(*inputs, **keywords)
-
-    evaluator = ReferenceEvaluator(proto)
-    for node in evaluator.rt_nodes_:
-        node.run = partial(widening, node, node.run)
-    return evaluator
-
-
-def _exact(node: onnx.NodeProto, x: np.ndarray) -> np.ndarray:
-    """The evaluator's own Erf gives float32, and the constants in the body of Gelu are float32."""
-    if node.op_type == "Erf":
-        return np.asarray(np.vectorize(math.erf, otypes="d")(x))
-    if graphs.attribute(node, "approximate") == b"tanh":
-        return np.asarray(x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))))
-    return np.asarray(x / 2 * np.vectorize(math.erfc, otypes="d")(-x / math.sqrt(2)))
+    return Evaluator(proto)
 
 
 def rejection_test(model: OnnxModel) -> Callable[[Sequence[Data]], bool]:
@@ -100,6 +77,8 @@ class _Engines:
 
     @cached_property
     def session(self) -> Any:
+        if fault := runtime_fault(self.model.proto):
+            raise RuntimeError(f"not used, as it is known to be wrong on {fault}")
         # Fusions change the arithmetic.
         model = replace(self.model, proto=without_shortcuts(self.model.proto))
         return onnxruntime_session(model, optimised=False)
@@ -164,6 +143,17 @@ def stale_shapes(model: onnx.ModelProto, outputs: Sequence[Data]) -> list[str]:
                     f"output '{info.name}' is declared as {shape}, but has shape {list(value.shape)}"
                 )
     return warnings
+
+
+def runtime_fault(model: onnx.ModelProto) -> str | None:
+    """onnxruntime works out a pool's SAME padding as if there were no dilation."""
+    for node in graphs.all_nodes(model):
+        op = graphs.op_name(node)
+        if op in ("AveragePool", "LpPool", "MaxPool") and b"SAME" in graphs.attribute(node, "auto_pad", b""):
+            window = (graphs.attribute(node, name, []) for name in ("kernel_shape", "dilations"))
+            if any(min(pair) > 1 for pair in zip(*window, strict=False)):
+                return f"a dilated {op} with SAME padding"
+    return None
 
 
 def evaluator_fault(model: onnx.ModelProto) -> str | None:

@@ -38,6 +38,7 @@ _QUANTISERS = re.compile(r"^(com\.microsoft\.)?(Quantize|DynamicQuantize|QLinear
 _STEPS = ("Floor", "Ceil", "Round")
 # Their meaning depends on the type of their operands, or an attribute gives that of their results.
 _AS_DECLARED = re.compile(r"BitCast|Dequantize|IsInf|Equal|Less|Greater|ArgM|Hardmax|Unique|TopK|EyeLike")
+_STASHING = ("GroupNormalization", "LayerNormalization", "RMSNormalization")  # in float32, by default
 _INDICES = re.compile(r"ArgM|TopK|Shape|Size|NonZero|NonMaxSuppression|Unique")
 _STEP_OF_ACCURACY_LEVEL = {2: 2**-10, 3: 2**-7, 4: 1 / 127}  # float16, bfloat16 and int8
 _FLOAT32 = Marks({"float32"})
@@ -163,6 +164,13 @@ class WideModel:
             real = np.asarray(self._kernels.run(node, [given])[1][0], float)
             return [_value(self._rounding.levels(real, dtype), marks | {STEPS, LEVELS})]
         if (
+            op in _STASHING
+            and operands[0].dtype == np.float64
+            and graphs.attribute(node, "stash_type", 1) == 1
+        ):
+            single = [self._as_single(operands[0]), *operands[1:]]
+            results = [self._as_single(value) for value in self._as_declared(node, single, marks)]
+        elif (
             not any(operand.is_narrow for operand in operands)
             or _AS_DECLARED.search(op)
             or node.domain == "ai.onnx.ml"
@@ -181,6 +189,11 @@ class WideModel:
             value._replace(marks=value.marks - {LEVELS}) if counts or not _is_integer(value.dtype) else value
             for value in results
         ]
+
+    def _as_single(self, value: _Value) -> _Value:
+        """A float64 value that the spec lets pass through float32."""
+        data, rounded = self._rounding.stored(np.asarray(value.data), np.dtype(np.float32))
+        return value._replace(data=data, marks=value.marks | rounded)
 
     def _as_declared(self, node: onnx.NodeProto, operands: list[_Value], marks: Marks) -> list[_Value]:
         """In the model's own types. A 16-bit operand with no kernel loses nothing in float32."""

@@ -29,8 +29,6 @@ _FOR_INTEGERS = ("int64", "int32", "uint64", "uint8", "float64", "float32")
 # The two compute 16-bit floats in different ways, and one of them rounds at every step.
 _LOOSE = {"float16": 4e-3, "bfloat16": 3e-2}
 _NEWER_OPSET = 19
-# Both references use float32 constants or sums for these, and so agree on a result that is not the right one.
-_SINGLE_PRECISION = "Erf Gelu GridSample GroupNormalization HardSwish"
 
 
 class Rejected(Exception):
@@ -65,8 +63,6 @@ def agree(
     node: onnx.NodeProto, feeds: Feeds, constants: Mapping[str, np.ndarray], opset: int, own: str
 ) -> Agreed:
     """`own` is the op's dtype, for which onnxruntime may get another. Raises Rejected."""
-    if own == "float64" and node.op_type in _SINGLE_PRECISION.split():
-        raise Rejected("the references are not exact in float64")
     model = _checked(node, feeds, constants, opset)
     run, ours, as_it_is = _evaluated(model, feeds)
     theirs, stand_in, native = _runtime_outputs(model, node, feeds, constants, own)

@@ -92,11 +92,7 @@ def deform_conv(d: Draw) -> list[Value]:
 def pool(d: Draw) -> list[Value]:
     x = image(d, ANY if d.op == "MaxPool" else USUAL)
     outputs = d.pick("outputs", range(1, len(d.schema.outputs) + 1))
-    attributes = window(d, x.shape[2:])
-    if attributes["auto_pad"] == "SAME_LOWER":
-        # onnxruntime pads as if there were no dilation, and onnx.reference at the wrong end. They may agree.
-        attributes["dilations"] = None
-    return d.call(x, outputs=outputs, p=d.pick("p", (None, 1, 3)), **attributes)
+    return d.call(x, outputs=outputs, p=d.pick("p", (None, 1, 3)), **window(d, x.shape[2:]))
 
 
 @recipe("GlobalAveragePool GlobalMaxPool")
