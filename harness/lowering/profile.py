@@ -10,6 +10,7 @@ from dataclasses import dataclass
 WORKAROUNDS: dict[str, str] = {
     "isolated-state": "a loop or a branch hands on the wrong one of two dynamic tensors made together",
     "loop-entry": "a tensor that starts a loop and is used after it stops the scheduler",
+    "chained-loops": "a tensor that goes through two loops and is used after them stops the scheduler",
     "join-order": "the result of a loop or a branch cannot be joined with a tensor that was made before it",
     "opaque-sizes": "a tensor that starts out static and grows in a loop gets too small a buffer",
     "loop-operands": "a widening op is copied into a kernel that indexes it in a loop, and put on the stack",

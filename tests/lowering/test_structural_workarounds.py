@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from lowering.support import assert_same, compile_lowered, floats, lower_core, run_core
+from lowering.support import assert_same, compile_lowered, floats, lower_core, parse, run_core
 
 from harness.backends.iree.builds import installed_program
 from harness.cases import discover
@@ -44,6 +44,30 @@ def test_loop_entry():
     assert_same(run_core(reused, x), [np.int32([0, 1, 1, 2]), x % 3, np.int32(7 * 16), np.int32(16)])
     with pytest.raises(RuntimeError, match="cannot compile"):
         run_core(reused, x, profile=Profile.named("default", ["loop-entry"]))
+
+
+def test_chained_loops():
+    body = "b (float[4] a, float[4] e) => (float[4] n, float[4] o) { n = Add(a, e)  o = Neg(a) }"
+    scan = f"Scan <num_scan_inputs = 1, body = {body}>"
+    nodes = f"c = Relu(x)  s, p = {scan} (h, c)  t, q = {scan} (h, p)  y = Add(c, q)"
+    model = parse(f"g (float[8,4] x, float[4] h) => (float[8,4] y) {{ {nodes} }}")
+    x, h = floats(8, 4), floats(4)
+
+    def scanned(rows):
+        return rows - h - np.cumsum(rows, 0)
+
+    assert_same(compile_lowered(lower_onnx(model))(x, h), [scanned(scanned(x.clip(0))) + x.clip(0)])
+    with pytest.raises(RuntimeError, match="cannot compile"):
+        compile_lowered(lower_onnx(model, profile=Profile.named("default", ["chained-loops"])))
+
+
+def test_the_steps_of_a_loop_that_always_stops_at_once_can_be_joined():
+    nodes = "go = Less(i, zero)  n = Identity(a)  o = Identity(a)"
+    body = f"b (int64 i, bool c, float[2,2] a) => (bool go, float[2,2] n, float[2,2] o) {{ {nodes} }}"
+    constants = "<int64 two = {2}, int64 zero = {0}, bool yes = {1}, float[1,2,2] k = {1, 2, 3, 4}>"
+    nodes = f"s, p = Loop <body = {body}> (two, yes, x)  y = Concat <axis = 0> (k, p)"
+    model, x = parse(f"g (float[2,2] x) => (float[2,2,2] y) {constants} {{ {nodes} }}"), floats(2, 2)
+    assert_same(compile_lowered(lower_onnx(model))(x), [np.float32([[[1, 2], [3, 4]], x])])
 
 
 def test_join_order():

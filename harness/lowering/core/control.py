@@ -160,6 +160,16 @@ def in_step(tensors: Sequence[Tensor]) -> list[ir.Value]:
     return values
 
 
+def fence() -> None:
+    """Keeps the kernels after a loop from being scheduled with those before it, by a check that always holds.
+
+    IREE's scheduler follows a tensor through one loop that reads it, and loses it at a second. It moves
+    nothing across a side effect.
+    """
+    if workaround("chained-loops"):
+        current().require(less(_opaque_zero(), 1), "a loop has ended")
+
+
 def _flag(condition: Carried) -> Dim:
     return condition.item() if isinstance(condition, Tensor) else condition
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from harness.lowering.core.builder import current
-from harness.lowering.core.control import opaque, opaque_result
+from harness.lowering.core.control import fence, opaque, opaque_result
 from harness.lowering.core.creation import full
 from harness.lowering.core.dims import Dim, less, nonnegative, same_dim, symbol
 from harness.lowering.core.dtypes import bool_, int64
@@ -74,7 +74,8 @@ def _iterate(
         lambda numbers: numbers[1] * (1 if limit is None else less(numbers[0], limit)),
         body,
     )
-    steps = nonnegative(opaque_result(steps) if sizes else steps) if total is None else total
+    fence()
+    steps = nonnegative(opaque_result(steps)) if total is None else total
     outputs = [
         stacked(stack, steps, [d if isinstance(d, int) else nonnegative(sizes.pop(0)) for d in x.shape])
         for stack, x in zip(_tensors(values[count:]), samples, strict=True)
