@@ -89,6 +89,12 @@ class Rounding:
             _is_short(values), values, values + values * (2 * _EPSILON) * self._uniform(values.shape)
         )
 
+    def as_terms(self, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """An operand that the op weighs, rounding each product to `dtype`, before it sums them."""
+        if not self.draw:
+            return values
+        return values + values * float(ml_dtypes.finfo(dtype).eps) * self._uniform(values.shape)
+
     def nudged(self, values: np.ndarray, *, even_steps: bool) -> np.ndarray:
         """The operand of a step, pushed far enough to flip whatever rounding could flip.
 

@@ -82,6 +82,17 @@ def test_graphs_are_valid_and_of_many_kinds():
     assert {"If", "Loop"} <= {op for subject in subjects for op in subject.ops}
 
 
+def test_no_pytorch_chain_draws_random_numbers(monkeypatch):
+    torch = pytest.importorskip("torch")
+    from harness.cases.generated import torch_chains
+    from harness.cases.generated.dice import Dice
+
+    bernoulli = [info for info in torch_chains._entries() if info.name == "bernoulli"]
+    monkeypatch.setattr(torch_chains, "_entries", lambda: bernoulli)
+    certain = torch.tensor([0.0, 1.0, 1.0])  # so that every seed gives the same numbers
+    assert not any(torch_chains._next_link(Dice(seed), certain) for seed in range(20))
+
+
 def test_a_pytorch_chain_has_several_ops_and_no_values_in_its_program():
     pytest.importorskip("torch")
     subjects = list(usable(cases(count=3, kind="torch")))

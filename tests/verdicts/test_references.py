@@ -237,3 +237,14 @@ def test_a_float64_norm_may_be_as_coarse_as_its_stash_type(stash_type, single, f
     inner = x.astype(np.float32) if single else x
     y = (inner - inner.mean(-1, keepdims=True)) / inner.std(-1, keepdims=True)
     assert judged(onnx_subject(graph, x, opset=21), [y.astype(np.float64) * factor]).outcome == outcome
+
+
+@pytest.mark.parametrize(("factor", "blamed"), [(1, False), (1.2, True)])
+def test_a_weighted_loss_may_round_each_product(factor, blamed):
+    node = 'NegativeLogLikelihoodLoss <reduction = "sum"> (x, t, w)'
+    x, t, w = np.float16([[3.002, 0], [0, -2.9]]), np.int64([0, 1]), np.float16([1.7, 1.7])
+    subject = onnx_subject(
+        f"(float16[2,2] x, int64[2] t, float16[2] w) => (float16 y) {{ y = {node} }}", x, t, w
+    )
+    result = judged(subject, [np.array(-(x * w).sum() * factor, np.float16)])
+    assert (result.outcome == Outcome.MISMATCH) == blamed

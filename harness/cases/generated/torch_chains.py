@@ -107,9 +107,9 @@ def _next_link(dice: Dice, value: torch.Tensor | None) -> tuple[_Link, torch.Ten
             any_shape = type(info).__name__ == "UnaryUfuncInfo" and not sample.args
             link = _Link(over_tensors(info.op, arguments), fresh(tensors_in(arguments)), any_shape)
             x = link.tensors[0] if value is None else value
-            result = _run(link, x, link.tensors[1:], 0)
+            result = _run(link, x, link.tensors[1:])
             return (link, result) if _is_safe(link, x, result, info.domain if any_shape else None) else None
-    except Exception:  # PyTorch refuses these arguments, in any of its ways
+    except Exception:  # it is random, or PyTorch refuses these arguments in any of its ways
         return None
 
 
@@ -123,13 +123,16 @@ def _is_usable(sample: Any) -> bool:
     )
 
 
-def _run(link: _Link, x: torch.Tensor, others: Sequence[torch.Tensor], seed: int) -> torch.Tensor:
-    with seeded(seed):
-        return link(x.clone(), fresh(list(others)))
+def _run(link: _Link, x: torch.Tensor, others: Sequence[torch.Tensor]) -> torch.Tensor:
+    with seeded(0):
+        generator, result = torch.get_rng_state(), link(x.clone(), fresh(list(others)))
+        if not torch.equal(generator, torch.get_rng_state()):
+            raise ValueError("the sample draws random numbers")
+        return result
 
 
 def _is_safe(link: _Link, x: torch.Tensor, result: torch.Tensor, domain: Any) -> bool:
-    """The second reference is the same op in float64. Another seed shows whether it is random."""
+    """The second reference is the same op in float64."""
     if result.dtype != torch.float32 or not 1 < result.numel() <= _MOST_ELEMENTS:
         return False
     low, high = domain or (None, None)
@@ -137,10 +140,10 @@ def _is_safe(link: _Link, x: torch.Tensor, result: torch.Tensor, domain: Any) ->
         return False
     ours, others = to_array(result), link.tensors[1:]
     wide = pytree.tree_map(lambda each: each.double() if each.dtype == torch.float32 else each, [x, *others])
-    exact = to_array(_run(link, wide[0], wide[1:], 1).float())
+    exact = to_array(_run(link, wide[0], wide[1:]).float())
     found = compare([ours], [exact], None)
     if not (is_moderate(ours) and found.ok and not found.weak):
         return False
     noise = NOISE["float32"]
     shaken = (torch.from_numpy(moved(to_array(x), sign * noise, Dice("x"))) for sign in (1, -1))
-    return all(is_steady(noise, ours, to_array(_run(link, each, others, 2))) for each in shaken)
+    return all(is_steady(noise, ours, to_array(_run(link, each, others))) for each in shaken)

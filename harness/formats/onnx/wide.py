@@ -250,6 +250,13 @@ class WideModel:
             operands = [
                 x._replace(data=_each(x.data, self._rounding.shaken)) if x.is_narrow else x for x in operands
             ]
+        if (
+            node.op_type == "NegativeLogLikelihoodLoss"
+            and any(node.input[2:])
+            and operands[0].dtype is not None
+        ):
+            terms = self._rounding.as_terms(np.asarray(operands[0].data), operands[0].dtype)
+            operands = [operands[0]._replace(data=terms), *operands[1:]]
         attempts = [[x.as_type(dtype) for x in operands] for dtype in (np.float64, np.float32, None)]
         number, results = self._kernels.run(node, attempts)
         computed, values = (np.float64, np.float32, None)[number], []
