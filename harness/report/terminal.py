@@ -215,7 +215,8 @@ def _name(result: Result) -> str:
 
 def _caveats(results: Sequence[Result]) -> Iterator[str]:
     """What the totals alone would hide."""
-    skips = Counter(text.one_line(r.message, 200) for r in results if r.outcome == Outcome.SKIPPED)
+    reasons = (r.message.partition("\n")[0] for r in results if r.outcome == Outcome.SKIPPED)
+    skips = Counter(text.one_line(reason, 200) for reason in reasons)
     for reason, number in skips.most_common(3):
         yield f"{number:,} skipped: {reason}"
     only_compiled = (f"only compiled: {r.message}" for r in results if r.outcome == Outcome.COMPILED)

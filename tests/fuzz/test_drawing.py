@@ -89,8 +89,8 @@ def test_no_pytorch_chain_draws_random_numbers(monkeypatch):
 
     bernoulli = [info for info in torch_chains._entries() if info.name == "bernoulli"]
     monkeypatch.setattr(torch_chains, "_entries", lambda: bernoulli)
-    certain = torch.tensor([0.0, 1.0, 1.0])  # so that every seed gives the same numbers
-    assert not any(torch_chains._next_link(Dice(seed), certain) for seed in range(20))
+    nearly_certain = torch.tensor([0.001, 0.999, 0.999])  # so that most seeds give the same numbers
+    assert not any(torch_chains._next_link(Dice(seed), nearly_certain) for seed in range(20))
 
 
 def test_a_pytorch_chain_has_several_ops_and_no_values_in_its_program():
