@@ -248,3 +248,11 @@ def test_a_weighted_loss_may_round_each_product(factor, blamed):
     )
     result = judged(subject, [np.array(-(x * w).sum() * factor, np.float16)])
     assert (result.outcome == Outcome.MISMATCH) == blamed
+
+
+@pytest.mark.parametrize(("factor", "outcome"), [(1, Outcome.PASS), (1.0001, Outcome.MISMATCH)])
+def test_an_op_with_no_float64_kernel_has_noise_that_a_cast_to_float64_keeps(factor, outcome):
+    x = normal(40) / 4
+    subject = onnx_subject("(float[40] x) => (double[40] y) { a = Asinh(x)  y = Cast <to = 11> (a) }", x)
+    last_bit = np.nextafter(reference_of(subject)[0].astype(np.float32), np.float32(9))
+    assert judged(subject, [last_bit.astype(np.float64) * factor]).outcome == outcome

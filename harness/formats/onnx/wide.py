@@ -267,7 +267,9 @@ class WideModel:
             if computed and value.dtype == computed:
                 value = value._replace(dtype=own)
                 if isinstance(value.data, np.ndarray):
-                    data, rounded = self._rounding.stored(value.data, own)
+                    # What a float32 kernel gives looks exact in float32, and is not.
+                    real = self._rounding.shaken(value.data) if number else value.data
+                    data, rounded = self._rounding.stored(real, own)
                     value = _Value(data, own, value.marks | rounded)
             values.append(value)
         return values
