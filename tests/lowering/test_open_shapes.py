@@ -143,3 +143,8 @@ def test_many_constant_indices_from_the_end_of_an_open_axis():
     model = parse(f"g (float[N] x) => (float[40] y) <int64[40] i = {{{listed}}}> {{ {nodes} }}")
     x = floats(50)
     assert_same(compile_lowered(lower_onnx(model))(x), [x[:9:-1]])
+
+
+def test_determinants_of_a_size_that_several_axes_name():
+    model, x = parse("g (float[N,M,N,N] x) => (float[N,M] y) { y = Det(x) }"), floats(3, 2, 3, 3)
+    assert_same(compile_lowered(lower_onnx(model))(x), [np.linalg.det(x)])

@@ -43,15 +43,16 @@ def lu(a: Tensor) -> tuple[Tensor, Tensor]:
     column, (at, i, j) = Entries(batch, rows), entries(a)
     [row] = column.indices
 
-    def eliminate(k: Dim, a: Tensor, pivots: Tensor) -> list[Tensor]:
+    def eliminate(k: Dim, pivots: Tensor, a: Tensor) -> list[Tensor]:
         chosen = best(pivot_size(column(a, row, k)), where(row >= k, row, -1), -1)[1]
         p = at(chosen)
         source, pivot = exchanged(i, k, p), at(a, p, k)
         old, factor = at(a, source, j), at(a, source, k) / where(pivot == 0, 1, pivot)
         new = where((i <= k) | (j < k), old, where(j == k, factor, old - factor * at(a, p, j)))
-        return [new, where(pivots.iota(-1) == k, chosen[..., None], pivots)]
+        return [where(pivots.iota(-1) == k, chosen[..., None], pivots), new]
 
-    packed, pivots = repeat(steps, [precise(a), full((*batch, steps), 0, int64)], eliminate)
+    # The matrix goes last: IREE may drop its sizes from the results, and crashes if that moves a tensor.
+    pivots, packed = repeat(steps, [full((*batch, steps), 0, int64), precise(a)], eliminate)
     return packed, pivots
 
 
