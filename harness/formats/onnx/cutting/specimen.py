@@ -31,7 +31,7 @@ def onnx_specimen(model: OnnxModel, inputs: Sequence[Data], expected: Sequence[D
     graphs.name_nodes(proto)
     names = [value.name for value in graphs.runtime_inputs(proto.graph)]
     feeds = dict(zip(names, inputs, strict=True))
-    if expected is not None:
+    if expected is not None and len(expected) == len(proto.graph.output):
         return OnnxSpecimen(proto, model.path, feeds, Answer("", list(expected)))
     return OnnxSpecimen(proto, model.path, feeds, OnnxSpecimen(proto, model.path, feeds, None).ask())
 

@@ -12,6 +12,7 @@ from harness.cases.generated.onnx import numbers
 from harness.cases.generated.onnx.draw import Draw, recipe
 from harness.cases.generated.onnx.graph import Value
 from harness.cases.generated.onnx.numbers import ANY, USUAL, Domain, kind_of
+from harness.cases.generated.onnx.oracle import Rejected
 from harness.cases.generated.onnx.recipes.windows import filters, image
 
 _SCALES = Domain(0.02, 0.2)
@@ -64,6 +65,8 @@ def product(d: Draw) -> list[Value]:
     else:
         x = d.x(2, 4, ANY)
         shape, attributes = [x.shape[-1], d.size()], {}
+    if 0 in shape:
+        raise Rejected("onnxruntime leaves the result of an empty sum unwritten")
     weights = d.tensor(shape, ANY, other)
     if not linear:
         zeros = [
