@@ -148,3 +148,13 @@ def test_many_constant_indices_from_the_end_of_an_open_axis():
 def test_determinants_of_a_size_that_several_axes_name():
     model, x = parse("g (float[N,M,N,N] x) => (float[N,M] y) { y = Det(x) }"), floats(3, 2, 3, 3)
     assert_same(compile_lowered(lower_onnx(model))(x), [np.linalg.det(x)])
+
+
+def test_a_reshape_to_one_axis_of_a_run_time_size_can_be_joined():
+    nodes = "flat = Reshape(x, shape)  y = Concat <axis = 0> (flat, z)"
+    model, x, z = (
+        parse(f"g (float[1,1] x, int64[1] shape, float[1] z) => (float[2] y) {{ {nodes} }}"),
+        floats(1, 1),
+        floats(1),
+    )
+    assert_same(compile_lowered(lower_onnx(model))(x, ints(-1), z), [np.concatenate([x[0], z])])

@@ -50,7 +50,7 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0, node: Node) -> Tens
     current().require(
         equal(product(target), x.size), "the new shape does not hold the same number of elements"
     )
-    return x.reshape(target)
+    return x.reshape((x.size,) if len(target) == 1 else target)
 
 
 def _zero_copies(size: Dim, dim: Dim, x: Tensor) -> Dim:
