@@ -131,3 +131,10 @@ def test_a_dilated_pool_with_same_lower_is_padded_at_the_start():
     node = 'MaxPool <auto_pad = "SAME_LOWER", dilations = [2], kernel_shape = [2], strides = [2]> (x)'
     model = parse(f"g (float[1,1,2] x) => (float[1,1,1] y) {{ y = {node} }}")
     assert_same(compile_lowered(lower_onnx(model))(np.float32([[[5, 3]]])), [np.float32([[[3]]])])
+
+
+def test_a_float64_resize_that_keeps_the_aspect_ratio_has_a_float64_scale():
+    node = 'Resize <mode = "linear", keep_aspect_ratio_policy = "not_larger"> (x, , , sizes)'
+    model = parse(f"g (double[1,3] x) => (double[2,7] y) <int64[2] sizes = {{4, 7}}> {{ y = {node} }}")
+    [y] = compile_lowered(lower_onnx(model))(np.array([[0.0, 7.0, 14.0]]))
+    np.testing.assert_allclose(y, [[0, 1, 4, 7, 10, 13, 14]] * 2, rtol=1e-13)

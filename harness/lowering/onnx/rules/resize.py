@@ -69,14 +69,14 @@ def _scaled_size(length: Dim, scale: Tensor) -> Dim:
     return nonnegative((as_tensor(length, float32) * scale).to(int64).item())
 
 
-def _by_sizes(lengths: Sequence[Dim], given: Tensor, policy: str) -> list[_Axis]:
+def _by_sizes(lengths: Sequence[Dim], given: Tensor, policy: str, dtype: DType) -> list[_Axis]:
     axes = list(map(_Axis, lengths, map(nonnegative, with_shape(given, [len(lengths)]).dims())))
     if policy == "stretch":
         return axes
     if policy not in ("not_larger", "not_smaller"):
         raise Malformed(f"unknown keep_aspect_ratio_policy {policy!r}")
-    scale = functools.reduce(minimum if policy == "not_larger" else maximum, (a.ratio(float32) for a in axes))
-    sizes = (vector(lengths).to(float32) * scale + 0.5).to(int64).dims()
+    scale = functools.reduce(minimum if policy == "not_larger" else maximum, (a.ratio(dtype) for a in axes))
+    sizes = (vector(lengths).to(dtype) * scale + 0.5).to(int64).dims()
     return [_Axis(length, nonnegative(size), scale) for length, size in zip(lengths, sizes, strict=True)]
 
 
@@ -134,8 +134,8 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
 ) -> Tensor:
-    plan = _plan(x, axes, scales, sizes, keep_aspect_ratio_policy)
     dtype = float32 if mode == "nearest" else resampling.weight_type(x)
+    plan = _plan(x, axes, scales, sizes, keep_aspect_ratio_policy, dtype if x.dtype.is_float else float32)
     if coordinate_transformation_mode == _CROP:
         centres = _crop(plan, roi, dtype)
     else:
@@ -160,7 +160,12 @@ def resize(
 
 
 def _plan(
-    x: Tensor, axes: Sequence[int] | None, scales: Tensor | None, sizes: Tensor | None, policy: str
+    x: Tensor,
+    axes: Sequence[int] | None,
+    scales: Tensor | None,
+    sizes: Tensor | None,
+    policy: str,
+    dtype: DType,
 ) -> dict[int, _Axis]:
     axes = distinct_axes(range(x.rank) if axes is None else axes, x.rank)
     lengths = [x.shape[axis] for axis in axes]
@@ -169,7 +174,7 @@ def _plan(
             raise NeedsShapes("which of scales and sizes is empty is known only at run time")
         sizes = None
     if sizes is not None and sizes.size != 0:
-        return dict(zip(axes, _by_sizes(lengths, sizes, policy), strict=True))
+        return dict(zip(axes, _by_sizes(lengths, sizes, policy, dtype), strict=True))
     if scales is None or scales.size == 0:
         raise Malformed("either scales or sizes is required")
     return dict(zip(axes, _by_scales(lengths, scales), strict=True))
