@@ -135,7 +135,7 @@ def resize(
     nearest_mode: str = "round_prefer_floor",
 ) -> Tensor:
     dtype = float32 if mode == "nearest" else resampling.weight_type(x)
-    plan = _plan(x, axes, scales, sizes, keep_aspect_ratio_policy, dtype if x.dtype.is_float else float32)
+    plan = _plan(x, axes, scales, sizes, keep_aspect_ratio_policy, dtype)
     if coordinate_transformation_mode == _CROP:
         centres = _crop(plan, roi, dtype)
     else:
