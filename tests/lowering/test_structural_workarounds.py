@@ -61,21 +61,6 @@ def test_chained_loops():
         compile_lowered(lower_onnx(model, profile=Profile.named("default", ["chained-loops"])))
 
 
-def test_chained_branches():
-    def choice(name, flag, source):
-        then, other = (
-            f"b () => (float[N] {name}{op}) {{ {name}{op} = {op}({source}) }}" for op in ("Neg", "Abs")
-        )
-        return f"{name} = If <then_branch = {then}, else_branch = {other}> ({flag})"
-
-    nodes = f"c = Relu(x)  {choice('p', 'one', 'c')}  {choice('q', 'two', 'p')}  y = Add(c, q)"
-    model = parse(f"g (float[N] x, bool one, bool two) => (float[N] y) {{ {nodes} }}")
-    x = floats(6)
-    assert_same(compile_lowered(lower_onnx(model))(x, np.array(True), np.array(False)), [2 * x.clip(0)])
-    with pytest.raises(RuntimeError, match="cannot compile"):
-        compile_lowered(lower_onnx(model, profile=Profile.named("default", ["chained-loops"])))
-
-
 def test_the_steps_of_a_loop_that_always_stops_at_once_can_be_joined():
     nodes = "go = Less(i, zero)  n = Identity(a)  o = Identity(a)"
     body = f"b (int64 i, bool c, float[2,2] a) => (bool go, float[2,2] n, float[2,2] o) {{ {nodes} }}"

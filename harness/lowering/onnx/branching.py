@@ -40,7 +40,6 @@ def branch(flag: Dim, then: Branch, otherwise: Branch) -> list[Value]:
     except _BranchIsInvalid as invalid:
         current().require(1 - flag if invalid.taken else flag, str(invalid.error))
         return list(otherwise() if invalid.taken else then())
-    control.fence()
     return [rebuild(admit(a, b), tensors) for a, b in zip(*results, strict=True)]
 
 
